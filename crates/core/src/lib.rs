@@ -1,0 +1,7 @@
+//! The record, the classifier and the policies. Nothing here does I/O or reads the clock.
+
+pub mod duration;
+pub mod record;
+pub mod refusal;
+pub mod text;
+pub mod usage;

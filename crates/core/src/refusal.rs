@@ -1,0 +1,44 @@
+//! A provider's refusal to serve an agent, as the classifier reports it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The kind of refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// Lifts in hours or days.
+    UsageLimit,
+    /// Lifts in seconds or minutes.
+    RateLimit,
+    Overloaded,
+    Auth,
+    Credit,
+    /// The conversation outgrew the model's context window.
+    Context,
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Signal::UsageLimit => "usage limit",
+            Signal::RateLimit => "rate limit",
+            Signal::Overloaded => "provider overloaded",
+            Signal::Auth => "login refused",
+            Signal::Credit => "out of credit",
+            Signal::Context => "context window full",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub signal: Signal,
+    /// Only a confirmed refusal may make us wait, rotate or park.
+    pub confirmed: bool,
+    pub resets_at: Option<Timestamp>,
+    /// The line that the judgement rests on.
+    pub evidence: String,
+}

@@ -1,0 +1,131 @@
+//! Text from outside: decoding what users saved, and making what agents printed safe to show.
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line} is not valid {encoding}; save the file as UTF-8")]
+pub struct DecodeError {
+    pub line: usize,
+    pub encoding: &'static str,
+}
+
+/// Decodes a file as editors save it (UTF-8 or UTF-16, a BOM, any line ends) into LF lines.
+pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
+    let (encoding, bom) = Encoding::for_bom(bytes).unwrap_or(match bytes {
+        [first, 0, ..] if *first != 0 => (UTF_16LE, 0),
+        [0, second, ..] if *second != 0 => (UTF_16BE, 0),
+        _ => (UTF_8, 0),
+    });
+    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[bom..]);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if damaged {
+        let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
+        return Err(DecodeError { line, encoding: encoding.name() });
+    }
+    Ok(text)
+}
+
+/// Removes terminal escape sequences and control characters, keeping line feeds and tabs.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut clean = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' => match chars.next_if(|&c| c != '\n') {
+                Some('[') => {
+                    while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+                    chars.next_if(|c| ('@'..='~').contains(c));
+                }
+                // A string sequence ends at BEL or ESC \. An unfinished one takes only its line.
+                Some(']' | 'P' | '_' | '^' | 'X') => {
+                    while chars.next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n')).is_some() {}
+                }
+                Some('(' | ')') => _ = chars.next_if(char::is_ascii_alphanumeric),
+                _ => {}
+            },
+            '\r' if chars.peek() != Some(&'\n') => clean.push('\n'),
+            c if is_unprintable(c) => {}
+            c => clean.push(c),
+        }
+    }
+    Cow::Owned(clean)
+}
+
+/// Control characters, and the direction overrides that can make a line read as another.
+fn is_unprintable(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One printable line of at most `limit` characters, with runs of white space collapsed.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let line = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    head(&line, limit).into_owned()
+}
+
+/// The first `limit` characters, the last of them `…` if anything was cut.
+pub fn head(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.chars().nth(limit).is_none() {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(text.chars().take(limit.saturating_sub(1)).chain(['…']).collect())
+}
+
+/// The last `limit` characters, the first of them `…` if anything was cut.
+pub fn tail(text: &str, limit: usize) -> Cow<'_, str> {
+    let mut starts = text.char_indices().rev().map(|(at, _)| at);
+    let kept = starts.by_ref().take(limit.saturating_sub(1)).last().unwrap_or(text.len());
+    match starts.nth(1) {
+        Some(_) => Cow::Owned(format!("…{}", &text[kept..])),
+        None => Cow::Borrowed(text),
+    }
+}
+
+/// `1 round`, `2 rounds`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_decodes_alike() {
+        let utf16 = |bom: &str, to_bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            format!("{bom}a é\r\nb\r\n").encode_utf16().flat_map(to_bytes).collect()
+        };
+        for bytes in [
+            "\u{feff}a é\r\nb\r\n".into(),
+            "a é\rb\r".into(),
+            utf16("\u{feff}", u16::to_le_bytes),
+            utf16("\u{feff}", u16::to_be_bytes),
+            utf16("", u16::to_le_bytes),
+        ] {
+            assert_eq!(decode(&bytes).unwrap(), "a é\nb\n");
+        }
+    }
+
+    #[test]
+    fn a_legacy_encoding_is_named_by_line() {
+        assert_eq!(decode(b"ok\ncaf\xe9\n"), Err(DecodeError { line: 2, encoding: "UTF-8" }));
+    }
+
+    #[test]
+    fn escapes_never_survive() {
+        let text = "\x1b[1;31mred\x1b[0m \x1b]0;title\x07ok\x1b]8;;url\x1b\\ \u{9b}x\x08\r\n\x1b";
+        assert_eq!(printable(text), "red ok x\n");
+    }
+
+    #[test]
+    fn cuts_fall_on_characters() {
+        assert_eq!([head("éééé", 3), head("ééé", 3)], ["éé…", "ééé"]);
+        assert_eq!([tail("aéééb", 3), tail("ééé", 3)], ["…éb", "ééé"]);
+        assert_eq!(one_line(" a\n\tb  c ", 80), "a b c");
+    }
+}
