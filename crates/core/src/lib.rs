@@ -1,6 +1,8 @@
 //! The record, the classifier and the policies. Nothing here does I/O or reads the clock.
 
+pub mod accounts;
 pub mod duration;
+pub mod path;
 pub mod record;
 pub mod refusal;
 pub mod text;

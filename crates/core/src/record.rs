@@ -173,3 +173,10 @@ impl fmt::Display for Ending {
         }
     }
 }
+
+/// One of a step's two output pipes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}

@@ -1,1 +1,13 @@
-fn main() {}
+//! The `loopwarden` binary: reads the command line and hands over to one command.
+
+mod cli;
+mod commands;
+mod config;
+mod home;
+mod output;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cli::dispatch(std::env::args_os().collect())
+}

@@ -1,1 +1,15 @@
-//! See docs/architecture.md.
+//! The history: one SQLite database in the state directory, with locks and transcripts beside it.
+//!
+//! It lives outside every work tree, so that no `git clean` can take a lock or a record.
+
+mod accounts;
+mod database;
+mod locks;
+mod loops;
+mod row;
+mod runs;
+
+pub use database::{Store, StoreError, create_private_dir, short_hash};
+pub use locks::{Lock, LockName};
+pub use loops::{Checkpoint, LoopId, LoopRow, LoopStatus};
+pub use runs::StoredRun;

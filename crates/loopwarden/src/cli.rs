@@ -1,0 +1,79 @@
+//! The command line: the list of commands, the other names of the binary, and exit codes for errors.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::home::Home;
+use crate::{commands, output};
+
+/// Names that the binary answers to, and the command that each stands for.
+const ALIASES: &[(&str, &str)] = &[];
+
+/// Commands for which exit 1 means a finding, so that bad usage and our own faults exit 2.
+const JUDGING_COMMANDS: &[&str] = &[];
+
+/// Runs coding agents unattended, and tells the truth about how it went.
+#[derive(Parser)]
+#[command(name = "loopwarden", bin_name = "loopwarden", version, max_term_width = 100)]
+struct Cli {
+    /// Read settings from this file instead of the usual config.toml
+    #[arg(long, global = true, value_name = "PATH", display_order = 900)]
+    config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Doctor(commands::doctor::Args),
+}
+
+impl Command {
+    fn execute(self, home: &Home) -> anyhow::Result<ExitCode> {
+        match self {
+            Command::Doctor(args) => commands::doctor::execute(args, home),
+        }
+    }
+}
+
+pub fn dispatch(arguments: Vec<OsString>) -> ExitCode {
+    let arguments = expand_alias(arguments);
+    let judging = command_name(&arguments).is_some_and(|name| JUDGING_COMMANDS.contains(&name));
+    let failure = ExitCode::from(if judging { 2 } else { 1 });
+    match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command.execute(&Home::new(cli.config)).unwrap_or_else(|error| {
+            output::error(&error);
+            failure
+        }),
+        Err(usage) => {
+            // A closed pipe is no reason to change the exit code.
+            let _ = usage.print();
+            if usage.use_stderr() { failure } else { ExitCode::SUCCESS }
+        }
+    }
+}
+
+/// Turns `agent-loop DIR` into `agent-loop run DIR`, and so on.
+fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let program = arguments.first().and_then(|program| Path::new(program).file_stem());
+    if let Some((_, command)) = ALIASES.iter().find(|(name, _)| program == Some(name.as_ref())) {
+        arguments.insert(1, command.into());
+    }
+    arguments
+}
+
+/// The command's name, found without parsing, because it is needed when parsing fails.
+fn command_name(arguments: &[OsString]) -> Option<&str> {
+    let mut words = arguments.iter().skip(1).map(|word| word.to_str().unwrap_or_default());
+    loop {
+        match words.next()? {
+            "--config" => _ = words.next(),
+            flag if flag.starts_with('-') => {}
+            name => return Some(name),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! A file for each command: its arguments, and `execute`.
+
+pub mod doctor;

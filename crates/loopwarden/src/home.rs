@@ -1,0 +1,58 @@
+//! Finds the state directory and `config.toml`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use loopwarden_store::Store;
+
+use crate::config::Config;
+
+/// Where this user's files are. Nothing is looked up or created until a command asks.
+pub struct Home {
+    named_config: Option<PathBuf>,
+}
+
+impl Home {
+    pub fn new(named_config: Option<PathBuf>) -> Home {
+        Home { named_config }
+    }
+
+    pub fn state_directory(&self) -> Result<PathBuf> {
+        directory(|base| base.state_dir().unwrap_or_else(|| base.data_dir()))
+    }
+
+    pub fn config_file(&self) -> Result<PathBuf> {
+        match &self.named_config {
+            Some(path) => Ok(path.clone()),
+            None => Ok(directory(|base| base.config_dir())?.join("config.toml")),
+        }
+    }
+
+    /// The settings. The usual file may be absent; one named by `--config` may not.
+    pub fn config(&self) -> Result<Config> {
+        match self.config_file() {
+            Ok(path) if self.named_config.is_some() || path.symlink_metadata().is_ok() => {
+                Config::read(&path)
+            }
+            _ => Ok(Config::default()),
+        }
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        Ok(Store::open(&self.state_directory()?)?)
+    }
+}
+
+#[cfg(windows)]
+type Base = etcetera::base_strategy::Windows;
+#[cfg(not(windows))]
+type Base = etcetera::base_strategy::Xdg;
+
+fn directory(pick: impl Fn(&Base) -> PathBuf) -> Result<PathBuf> {
+    if let Some(home) = std::env::var_os("LOOPWARDEN_HOME").filter(|home| !home.is_empty()) {
+        return std::path::absolute(home).context("cannot resolve LOOPWARDEN_HOME");
+    }
+    let base = Base::new().context("no home directory was found; set LOOPWARDEN_HOME")?;
+    Ok(pick(&base).join("loopwarden"))
+}

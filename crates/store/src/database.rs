@@ -1,0 +1,131 @@
+//! Opens the database and brings its schema up to date.
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode};
+use rusqlite_migration::{M, Migrations};
+use sha2::{Digest, Sha256};
+
+use crate::locks::open_private;
+
+/// Append only: a released migration is never edited.
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/001-history.sql"))];
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {}: {source}; set LOOPWARDEN_HOME to a directory that you can write to", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("{} was written by a newer loopwarden (schema {found}, this one knows {known}); upgrade loopwarden", path.display())]
+    NewerSchema { path: PathBuf, found: usize, known: usize },
+    #[error("{} is damaged ({source}); move it aside and a new history starts", path.display())]
+    Damaged { path: PathBuf, source: rusqlite::Error },
+    #[error("cannot upgrade the history: {0}")]
+    Migration(#[from] rusqlite_migration::Error),
+    #[error("cannot read or write the history: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+}
+
+impl StoreError {
+    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+        move |source| StoreError::Io { path: path.to_owned(), source }
+    }
+}
+
+/// An open history.
+pub struct Store {
+    pub(crate) connection: Connection,
+    directory: PathBuf,
+}
+
+impl Store {
+    /// Opens the history in `directory`, creating both if need be.
+    pub fn open(directory: &Path) -> Result<Store, StoreError> {
+        create_private_dir(directory).map_err(StoreError::io(directory))?;
+        let path = directory.join("history.db");
+        // SQLite would create it readable by everyone, and gives its side files the same mode.
+        // An existing one is not opened here: closing it would drop this process's SQLite locks.
+        if !path.exists() {
+            open_private(&path).map_err(StoreError::io(&path))?;
+        }
+        let mut connection = Connection::open(&path)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        if schema_version(&connection, &path)? < MIGRATIONS.len() {
+            migrate(&mut connection, directory)?;
+        }
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
+        Ok(Store { connection, directory: directory.to_owned() })
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Runs `writes` as one transaction: a kill keeps all of them or none.
+    pub fn atomically<T, E: From<StoreError>>(
+        &self,
+        writes: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let behaviour = rusqlite::TransactionBehavior::Immediate;
+        let transaction = rusqlite::Transaction::new_unchecked(&self.connection, behaviour)
+            .map_err(StoreError::from)?;
+        let value = writes()?;
+        transaction.commit().map_err(StoreError::from)?;
+        Ok(value)
+    }
+}
+
+fn schema_version(connection: &Connection, path: &Path) -> Result<usize, StoreError> {
+    let path = path.to_owned();
+    match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)) {
+        Ok(found) if found as usize > MIGRATIONS.len() => {
+            Err(StoreError::NewerSchema { path, found: found as usize, known: MIGRATIONS.len() })
+        }
+        Ok(found) => Ok(found as usize),
+        Err(source) => match source.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                Err(StoreError::Damaged { path, source })
+            }
+            _ => Err(source.into()),
+        },
+    }
+}
+
+fn migrate(connection: &mut Connection, directory: &Path) -> Result<(), StoreError> {
+    // Processes that start together must take turns: the switch to WAL ignores the busy timeout.
+    let path = directory.join("migration.lock");
+    let turn: File = open_private(&path).map_err(StoreError::io(&path))?;
+    turn.lock().map_err(StoreError::io(&path))?;
+    for attempts_left in (0..200).rev() {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error)
+                if attempts_left > 0
+                    && error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            result => {
+                result?;
+                break;
+            }
+        }
+    }
+    Ok(Migrations::from_slice(MIGRATIONS).to_latest(connection)?)
+}
+
+/// Creates a directory, and its parents, that only this user can read.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Sixteen hex digits that stand for `bytes` in a file name or a key.
+pub fn short_hash(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,97 @@
+//! Locks that say who is running. The OS frees one when its holder dies, so no pid is trusted.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::{Store, StoreError, create_private_dir, short_hash};
+
+/// Long enough to outlast a reader that is only testing the lock.
+const PATIENCE_FOR_READERS: Duration = Duration::from_millis(200);
+/// Long enough for a dead supervisor's keepers to end their process trees.
+const PATIENCE_FOR_KEEPERS: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_millis(20);
+
+/// What a lock guards.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockName(pub(crate) String);
+
+impl LockName {
+    pub fn work_tree(root: &Path) -> LockName {
+        LockName(format!("tree-{}", short_hash(root.as_os_str().as_encoded_bytes())))
+    }
+}
+
+/// A held lock. It has two files: the supervisor alone holds one, and its keepers share the other.
+/// A newcomer can so tell "still running" from "dead, and its processes are being ended".
+#[derive(Debug)]
+pub struct Lock {
+    name: LockName,
+    _supervisor: File,
+    processes: File,
+}
+
+impl Lock {
+    pub fn name(&self) -> &LockName {
+        &self.name
+    }
+
+    /// A handle for keepers to keep open until their trees are dead.
+    pub fn share(&self) -> io::Result<File> {
+        self.processes.try_clone()
+    }
+}
+
+impl Store {
+    /// Takes the lock, or returns `None` if it is in use. Runs that its last holder left open
+    /// become lost.
+    pub fn lock(&self, name: LockName) -> Result<Option<Lock>, StoreError> {
+        let Some(supervisor) = take(&self.lock_path(&name, "lock")?, PATIENCE_FOR_READERS)? else {
+            return Ok(None);
+        };
+        let Some(processes) = take(&self.lock_path(&name, "keepers")?, PATIENCE_FOR_KEEPERS)?
+        else {
+            return Ok(None);
+        };
+        self.mark_lost(&name)?;
+        Ok(Some(Lock { name, _supervisor: supervisor, processes }))
+    }
+
+    /// Whether a live supervisor holds the lock.
+    pub fn is_locked(&self, name: &LockName) -> Result<bool, StoreError> {
+        let path = self.lock_path(name, "lock")?;
+        match open_private(&path).map_err(StoreError::io(&path))?.try_lock_shared() {
+            Ok(()) => Ok(false),
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(source)) => Err(StoreError::Io { path, source }),
+        }
+    }
+
+    /// Lock files are never removed: a second process would lock a new file of the same name.
+    fn lock_path(&self, name: &LockName, extension: &str) -> Result<PathBuf, StoreError> {
+        let folder = self.directory().join("locks");
+        create_private_dir(&folder).map_err(StoreError::io(&folder))?;
+        Ok(folder.join(format!("{}.{extension}", name.0)))
+    }
+}
+
+fn take(path: &Path, patience: Duration) -> Result<Option<File>, StoreError> {
+    let file = open_private(path).map_err(StoreError::io(path))?;
+    for _ in 0..patience.as_millis() / RETRY.as_millis() {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY),
+            Err(TryLockError::Error(source)) => return Err(StoreError::io(path)(source)),
+        }
+    }
+    Ok(None)
+}
+
+/// Opens a file that only this user can read, creating it if need be.
+pub(crate) fn open_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true).create(true).truncate(false).open(path)
+}

@@ -1,0 +1,161 @@
+//! Keeps each loop's state and the list of its checkpoints, so that a rerun can go on.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::row::{Json, Millis, PathBytes, Word};
+use crate::{Store, StoreError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct LoopId(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoopStatus {
+    /// Running, or killed if its work tree's lock is free.
+    Running,
+    Interrupted,
+    Parked,
+    /// Out of rounds, or getting nowhere.
+    Incomplete,
+    Complete,
+}
+
+/// A loop, without the state that only its driver reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoopRow {
+    pub id: LoopId,
+    pub work_tree: PathBuf,
+    pub key: String,
+    pub job: String,
+    pub status: LoopStatus,
+    pub started_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// A snapshot of a work tree, kept as a git tree.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Checkpoint {
+    pub name: String,
+    pub round: Option<u32>,
+    pub tree: String,
+    pub taken_at: Timestamp,
+}
+
+const COLUMNS: &str = "id, work_tree, key, job, status, started_at, updated_at";
+
+impl Store {
+    pub fn create_loop(
+        &self,
+        work_tree: &Path,
+        key: &str,
+        job: &str,
+        now: Timestamp,
+    ) -> Result<LoopRow, StoreError> {
+        let insert = format!(
+            "INSERT INTO loops (work_tree, key, job, status, started_at, updated_at, state)
+             VALUES (?1, ?2, ?3, 'running', ?4, ?4, '{{}}') RETURNING {COLUMNS}"
+        );
+        let values = params![PathBytes(work_tree), key, job, Millis(now)];
+        Ok(self.connection.query_row(&insert, values, read_loop)?)
+    }
+
+    pub fn save_loop(
+        &self,
+        id: LoopId,
+        status: LoopStatus,
+        state: &impl Serialize,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.connection
+            .prepare_cached("UPDATE loops SET status = ?, state = ?, updated_at = ? WHERE id = ?")?
+            .execute(params![Word(status), Json(state), Millis(now), id.0])?;
+        Ok(())
+    }
+
+    pub fn loop_state<T: DeserializeOwned>(&self, id: LoopId) -> Result<T, StoreError> {
+        let query = "SELECT state FROM loops WHERE id = ?";
+        Ok(self.connection.query_row(query, [id.0], |row| row.get::<_, Json<T>>(0))?.0)
+    }
+
+    /// The loops that have run in a work tree, the most recently active first.
+    pub fn loops_in(&self, work_tree: &Path) -> Result<Vec<LoopRow>, StoreError> {
+        self.select_loops("work_tree = ?", PathBytes(work_tree))
+    }
+
+    /// The loops that have not been active since `cutoff`.
+    pub fn loops_before(&self, cutoff: Timestamp) -> Result<Vec<LoopRow>, StoreError> {
+        self.select_loops("updated_at < ?", Millis(cutoff))
+    }
+
+    fn select_loops(
+        &self,
+        condition: &str,
+        value: impl rusqlite::ToSql,
+    ) -> Result<Vec<LoopRow>, StoreError> {
+        let mut statement = self.connection.prepare(&format!(
+            "SELECT {COLUMNS} FROM loops WHERE {condition} ORDER BY updated_at DESC, id DESC"
+        ))?;
+        Ok(statement.query_map([value], read_loop)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Forgets a loop and its checkpoints. Its runs stay in the history.
+    pub fn delete_loop(&self, id: LoopId) -> Result<(), StoreError> {
+        self.connection.execute("DELETE FROM loops WHERE id = ?", [id.0])?;
+        Ok(())
+    }
+
+    /// Where a loop's frozen copies are kept.
+    pub fn loop_directory(&self, id: LoopId) -> PathBuf {
+        self.directory().join("loops").join(id.0.to_string())
+    }
+
+    pub fn add_checkpoint(&self, id: LoopId, checkpoint: &Checkpoint) -> Result<(), StoreError> {
+        let Checkpoint { name, round, tree, taken_at } = checkpoint;
+        self.connection
+            .prepare_cached(
+                "INSERT INTO checkpoints (loop_id, name, round, tree, taken_at)
+                 VALUES (?, ?, ?, ?, ?)",
+            )?
+            .execute(params![id.0, name, round, tree, Millis(*taken_at)])?;
+        Ok(())
+    }
+
+    /// A loop's checkpoints, oldest first.
+    pub fn checkpoints(&self, id: LoopId) -> Result<Vec<Checkpoint>, StoreError> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT name, round, tree, taken_at FROM checkpoints WHERE loop_id = ? ORDER BY id",
+        )?;
+        let rows = statement.query_map([id.0], |row| {
+            Ok(Checkpoint {
+                name: row.get(0)?,
+                round: row.get(1)?,
+                tree: row.get(2)?,
+                taken_at: row.get::<_, Millis>(3)?.0,
+            })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn delete_checkpoints(&self, id: LoopId) -> Result<(), StoreError> {
+        self.connection.execute("DELETE FROM checkpoints WHERE loop_id = ?", [id.0])?;
+        Ok(())
+    }
+}
+
+fn read_loop(row: &Row<'_>) -> rusqlite::Result<LoopRow> {
+    Ok(LoopRow {
+        id: LoopId(row.get(0)?),
+        work_tree: row.get::<_, PathBytes<_>>(1)?.0,
+        key: row.get(2)?,
+        job: row.get(3)?,
+        status: row.get::<_, Word<_>>(4)?.0,
+        started_at: row.get::<_, Millis>(5)?.0,
+        updated_at: row.get::<_, Millis>(6)?.0,
+    })
+}

@@ -1,0 +1,152 @@
+//! Writes and reads runs.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use loopwarden_core::record::{Run, RunId};
+use loopwarden_core::usage::Usage;
+use rusqlite::{OptionalExtension, Row, params};
+
+use crate::row::{Json, Millis, PathBytes, Word};
+use crate::{LockName, Store, StoreError, create_private_dir};
+
+/// A run and its place in the history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredRun {
+    pub id: RunId,
+    pub run: Run,
+}
+
+pub(crate) const COLUMNS: &str = "id, job, trigger, round, started_at, ended_at, outcome, \
+    exit_code, refusal, cost_usd, cost_source, turns, tokens, progress, steps, summary, transcript";
+
+impl Store {
+    /// Records a run's start. Call it before spawning anything, holding `lock`.
+    pub fn begin_run(&self, run: &Run, lock: &LockName) -> Result<RunId, StoreError> {
+        self.connection
+            .prepare_cached(
+                "INSERT INTO runs (job, trigger, round, started_at, outcome, progress, steps, lock)
+                 VALUES (?, ?, ?, ?, 'open', '{}', '[]', ?)",
+            )?
+            .execute(params![
+                run.job,
+                Word(run.trigger),
+                run.round,
+                run.started_at.map(Millis),
+                lock.0
+            ])?;
+        Ok(RunId(self.connection.last_insert_rowid()))
+    }
+
+    /// Records all that has become known about a run since its start.
+    pub fn update_run(&self, id: RunId, run: &Run) -> Result<(), StoreError> {
+        self.connection
+            .prepare_cached(
+                "UPDATE runs SET ended_at = ?, outcome = ?, exit_code = ?, refusal = ?,
+                 cost_usd = ?, cost_source = ?, turns = ?, tokens = ?, progress = ?, steps = ?,
+                 summary = ?, transcript = ? WHERE id = ?",
+            )?
+            .execute(params![
+                run.ended_at.map(Millis),
+                Word(run.outcome),
+                run.exit_code,
+                run.refusal.as_ref().map(Json),
+                run.usage.cost_usd,
+                run.usage.cost_source.map(Word),
+                run.usage.turns,
+                run.usage.tokens.map(Json),
+                Json(&run.progress),
+                Json(&run.steps),
+                run.summary,
+                run.transcript.as_ref().map(PathBytes),
+                id.0
+            ])?;
+        Ok(())
+    }
+
+    pub fn run(&self, id: RunId) -> Result<Option<Run>, StoreError> {
+        let query = format!("SELECT {COLUMNS} FROM runs WHERE id = ?");
+        let stored = self.connection.query_row(&query, [id.0], read_run).optional()?;
+        Ok(stored.map(|stored| stored.run))
+    }
+
+    /// A job's latest `limit` runs, oldest first.
+    pub fn runs(&self, job: &str, limit: u32) -> Result<Vec<StoredRun>, StoreError> {
+        let mut statement = self.connection.prepare_cached(&format!(
+            "SELECT {COLUMNS} FROM runs WHERE job = ? ORDER BY started_at DESC, id DESC LIMIT ?"
+        ))?;
+        let mut runs: Vec<_> =
+            statement.query_map(params![job, limit], read_run)?.collect::<Result<_, _>>()?;
+        runs.reverse();
+        Ok(runs)
+    }
+
+    /// Where a run's output is to be kept.
+    pub fn transcript_path(&self, id: RunId) -> Result<PathBuf, StoreError> {
+        let folder = self.directory().join("transcripts");
+        create_private_dir(&folder).map_err(StoreError::io(&folder))?;
+        Ok(folder.join(format!("{id}.log")))
+    }
+
+    /// The transcripts of runs that were over before `cutoff`.
+    pub fn transcripts_before(
+        &self,
+        cutoff: Timestamp,
+    ) -> Result<Vec<(RunId, PathBuf)>, StoreError> {
+        let mut statement = self.connection.prepare(
+            "SELECT id, transcript FROM runs INDEXED BY kept_transcripts
+             WHERE transcript IS NOT NULL
+             AND (ended_at < ?1 OR ended_at IS NULL AND outcome != 'open' AND started_at < ?1)",
+        )?;
+        let rows = statement.query_map([Millis(cutoff)], |row| {
+            Ok((RunId(row.get(0)?), row.get::<_, PathBytes<PathBuf>>(1)?.0))
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// Deletes a transcript. The run's record stays.
+    pub fn delete_transcript(&self, id: RunId, path: &std::path::Path) -> Result<(), StoreError> {
+        match std::fs::remove_file(path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(StoreError::io(path)(error));
+            }
+            _ => {}
+        }
+        self.connection.execute("UPDATE runs SET transcript = NULL WHERE id = ?", [id.0])?;
+        Ok(())
+    }
+
+    pub(crate) fn mark_lost(&self, lock: &LockName) -> Result<(), StoreError> {
+        self.connection.execute(
+            "UPDATE runs SET outcome = 'lost' WHERE outcome = 'open' AND lock = ?",
+            [&lock.0],
+        )?;
+        Ok(())
+    }
+}
+
+/// Reads a row of [`COLUMNS`].
+pub(crate) fn read_run(row: &Row<'_>) -> rusqlite::Result<StoredRun> {
+    let run = Run {
+        job: row.get(1)?,
+        trigger: row.get::<_, Word<_>>(2)?.0,
+        round: row.get(3)?,
+        started_at: Some(row.get::<_, Millis>(4)?.0),
+        ended_at: row.get::<_, Option<Millis>>(5)?.map(|time| time.0),
+        outcome: row.get::<_, Word<_>>(6)?.0,
+        exit_code: row.get(7)?,
+        refusal: row.get::<_, Option<Json<_>>>(8)?.map(|json| json.0),
+        usage: Usage {
+            cost_usd: row.get(9)?,
+            cost_source: row.get::<_, Option<Word<_>>>(10)?.map(|word| word.0),
+            turns: row.get(11)?,
+            tokens: row.get::<_, Option<Json<_>>>(12)?.map(|json| json.0),
+        },
+        progress: row.get::<_, Json<_>>(13)?.0,
+        steps: row.get::<_, Json<_>>(14)?.0,
+        summary: row.get(15)?,
+        transcript: row.get::<_, Option<PathBytes<_>>>(16)?.map(|path| path.0),
+    };
+    Ok(StoredRun { id: RunId(row.get(0)?), run })
+}
