@@ -1,6 +1,8 @@
 //! The record, the classifier and the policies. Nothing here does I/O or reads the clock.
 
 pub mod accounts;
+pub mod calendar;
+pub mod classify;
 pub mod duration;
 pub mod path;
 pub mod record;

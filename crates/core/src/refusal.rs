@@ -20,6 +20,13 @@ pub enum Signal {
     Context,
 }
 
+impl Signal {
+    /// Whether it lasts until someone signs in or pays, as against lifting by itself.
+    pub fn needs_a_person(self) -> bool {
+        matches!(self, Signal::Auth | Signal::Credit)
+    }
+}
+
 impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

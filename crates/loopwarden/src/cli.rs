@@ -29,12 +29,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Classify(commands::classify::Args),
     Doctor(commands::doctor::Args),
 }
 
 impl Command {
     fn execute(self, home: &Home) -> anyhow::Result<ExitCode> {
         match self {
+            Command::Classify(args) => commands::classify::execute(args, home),
             Command::Doctor(args) => commands::doctor::execute(args, home),
         }
     }

@@ -3,14 +3,22 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use loopwarden_core::classify::{self, Classifier};
 use loopwarden_core::text;
 use serde::Deserialize;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Config {}
+pub struct Config {
+    classify: classify::Settings,
+}
 
 impl Config {
+    /// The classifier, with the user's rules.
+    pub fn classifier(&self) -> Result<Classifier> {
+        Ok(Classifier::new(&self.classify.rules)?)
+    }
+
     pub fn read(path: &Path) -> Result<Config> {
         let fault = |cause: &dyn std::fmt::Display| anyhow!("{}: {cause}", path.display());
         let bytes = std::fs::read(path).map_err(|error| fault(&error))?;

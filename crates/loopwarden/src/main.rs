@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod config;
 mod home;
+mod instant;
 mod output;
 
 use std::process::ExitCode;

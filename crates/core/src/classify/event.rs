@@ -1,0 +1,185 @@
+//! Reads the agents' JSON events for what they say about the provider. Only error fields count:
+//! prompts, replies and tool results are content.
+
+use jiff::Timestamp;
+use memchr::memmem;
+use serde_json::Value;
+
+use super::wording::{self, lazy_regex};
+use super::{Classifier, reset, rules};
+use crate::refusal::Signal;
+use crate::text;
+
+/// The most of an error's fields that is kept, in characters.
+const LONGEST_DETAIL: usize = 4000;
+
+lazy_regex! {
+    UNREACHED = rules::UNREACHED;
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// The model answered, so whatever went wrong before is over.
+    Reply,
+    /// The run's closing event reports success.
+    Success,
+    /// The plan's window is shut until then.
+    Shut(Option<Timestamp>),
+    Fault(Fault),
+    Content,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    /// `None` for an error that is no refusal.
+    pub signal: Option<Signal>,
+    pub message: String,
+    /// The message with the fields around it, which may state a wait.
+    pub detail: String,
+    /// The CLI may yet try again.
+    pub passing: bool,
+}
+
+/// Whether a JSON line can report a fault or an ending. Most cannot, and are never parsed.
+pub fn may_matter(line: &[u8]) -> bool {
+    let holds = |mark: &str| memmem::find(line, mark.as_bytes()).is_some();
+    !line.starts_with(br#"{"type":"user""#)
+        && ["rror\"", "ERROR\"", "result\"", "rate_limit", "turn.", "failed\"", "<synthetic>"]
+            .into_iter()
+            .any(holds)
+}
+
+pub fn read(event: &Value, classifier: &Classifier) -> Event {
+    let word = |pointer: &str| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let fault = |source: &Value, message: &str, passing| {
+        Event::Fault(Fault::new(source, message, passing, classifier))
+    };
+    let error = &event["error"];
+    let kind = if event["type"].is_string() { word("/type") } else { word("/payload_type") };
+    match kind {
+        // Claude Code and Cursor.
+        "rate_limit_event" => {
+            let window = &event["rate_limit_info"];
+            if window["status"] != "rejected" || window["isUsingOverage"] == true {
+                return Event::Content;
+            }
+            Event::Shut(window["resetsAt"].as_i64().and_then(reset::from_epoch))
+        }
+        "system" if word("/subtype") == "api_retry" => fault(event, "", true),
+        "assistant" if !error.is_null() => fault(event, word("/message/content/0/text"), false),
+        "assistant" if word("/message/model") == "<synthetic>" => {
+            fault(event, word("/message/content/0/text"), true)
+        }
+        "assistant" => Event::Reply,
+        "result" if event["is_error"] == true && event["result"].is_string() => {
+            fault(event, word("/result"), false)
+        }
+        // Stopped by a cap or a signal, which says nothing about the provider.
+        "result" if event["is_error"] == true || word("/subtype").starts_with("error") => {
+            match Fault::new(event, word("/errors/0"), false, classifier) {
+                refusal @ Fault { signal: Some(_), .. } => Event::Fault(refusal),
+                _ => Event::Content,
+            }
+        }
+        "result" if word("/status") == "error" => fault(error, "", false),
+        "result" | "turn.completed" | "run.terminal.completed" => Event::Success,
+        // Codex.
+        "turn.failed" => fault(error, "", false),
+        "item.started" | "item.completed" if word("/item/type") != "error" => Event::Reply,
+        // Pi.
+        "message_end" if word("/message/stopReason") == "error" => {
+            fault(&Value::Null, word("/message/errorMessage"), true)
+        }
+        "message_end" if word("/message/role") == "assistant" => Event::Reply,
+        // Cline.
+        "agent_event" if word("/event/type") == "error" => fault(&event["event"], "", true),
+        "agent_event" if word("/event/type").starts_with("content") => Event::Reply,
+        "run_result" if word("/finishReason") == "error" => fault(event, word("/text"), false),
+        "run_result" if word("/finishReason") == "completed" => Event::Success,
+        // Muse, then Gemini, OpenCode and Copilot.
+        "run.terminal.failed" => fault(event, word("/payload/reason"), false),
+        "message" if word("/role") == "assistant" => Event::Reply,
+        "text" | "tool_use" | "step_finish" | "assistant.message" => Event::Reply,
+        // Anyone's error record, and a provider's bare error body.
+        _ if kind.starts_with("tool") || kind == "user" => Event::Content,
+        _ if kind.to_ascii_lowercase().ends_with("error") => fault(event, "", true),
+        "" if error.is_object() || event["thrown"].is_string() => fault(event, "", true),
+        _ => Event::Content,
+    }
+}
+
+impl Fault {
+    fn new(source: &Value, message: &str, passing: bool, classifier: &Classifier) -> Fault {
+        let mut fields = Fields::default();
+        fields.gather(source, 0);
+        let message = if message.is_empty() { fields.message.unwrap_or_default() } else { message };
+        let message = text::head(message, LONGEST_DETAIL);
+        let detail = format!("{message} . {}", fields.codes.join(" . "));
+        let detail = text::head(&detail, 2 * LONGEST_DETAIL).into_owned();
+        let signal = classifier.user_rule(&message).unwrap_or_else(|| fields.signal(&detail));
+        let message = if message.is_empty() { fields.codes.join(", ") } else { message.into() };
+        Fault { signal, message, detail, passing }
+    }
+}
+
+/// The parts of an error record, under any of the names that runtimes give them.
+#[derive(Default)]
+struct Fields<'a> {
+    message: Option<&'a str>,
+    status: Option<u16>,
+    codes: Vec<String>,
+}
+
+impl<'a> Fields<'a> {
+    fn gather(&mut self, value: &'a Value, depth: usize) {
+        let Some(object) = value.as_object().filter(|_| depth < 4) else { return };
+        for (key, value) in object {
+            match (key.as_str(), value) {
+                ("message", Value::String(message)) => _ = self.message.get_or_insert(message),
+                ("error" | "data" | "responseHeaders", Value::Object(_)) => {
+                    self.gather(value, depth + 1);
+                }
+                (
+                    "status" | "statusCode" | "code" | "error_status" | "api_error_status",
+                    Value::Number(number),
+                ) => {
+                    self.status = number.as_u64().and_then(|number| number.try_into().ok());
+                    self.codes.push(format!("status {number}"));
+                }
+                ("type", _) if depth == 0 && !value.to_string().contains("rror") => {}
+                (
+                    "error" | "type" | "name" | "code" | "status" | "thrown" | "errorType"
+                    | "errorClass" | "api_error" | "api_error_type" | "terminal_reason"
+                    | "responseBody",
+                    Value::String(code),
+                ) => self.codes.push(text::head(code, LONGEST_DETAIL).into()),
+                ("resets_at" | "resets_in_seconds" | "retry-after" | "details", _) => {
+                    self.codes.push(format!("{key}: {value}"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn signal(&self, detail: &str) -> Option<Signal> {
+        let has = |code: &str| self.codes.iter().any(|known| known == code);
+        if has("authentication_failed") || has("no_credential") {
+            return Some(Signal::Auth);
+        }
+        if has("prompt_too_long") {
+            return Some(Signal::Context);
+        }
+        let folded = wording::fold(detail);
+        let status = || self.status.or_else(|| wording::status(&folded).map(|found| found.0));
+        let by_status = || wording::signal_of_status(status()?);
+        wording::signal_or_mention(&folded).or_else(by_status).or_else(|| {
+            let reached = !UNREACHED.is_match(&folded);
+            let by_code = [
+                (has("auth"), Signal::Auth),
+                (has("rate_limit"), Signal::RateLimit),
+                (has("server_error") && reached, Signal::Overloaded),
+            ];
+            by_code.into_iter().find_map(|(applies, signal)| applies.then_some(signal))
+        })
+    }
+}

@@ -1,0 +1,251 @@
+//! What a run's output has shown so far, kept in bounded memory.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::event::{self, Event, Fault};
+use super::shape::{self, Shape};
+use super::wording::{self, lazy_regex};
+use super::{Classifier, rules};
+use crate::record::Stream;
+use crate::refusal::Signal;
+use crate::text;
+
+/// How many lines of other output may follow a refusal that ended a failed run.
+pub const TAIL_OF_FAILURE: u32 = 20;
+/// A message that wraps is read for this many more lines.
+const CONTINUATION: usize = 8;
+/// Plain lines are read this far, in bytes.
+const LONGEST_TEXT: usize = 4096;
+/// How far back a line's setting is looked for, in bytes.
+const LOOK_BACK: usize = 1024;
+const KEPT_SIGHTINGS: usize = 8;
+
+lazy_regex! {
+    TRAILER = rules::TRAILER;
+}
+
+#[derive(Debug)]
+pub struct Evidence {
+    classifier: Classifier,
+    /// The last error event that no reply has followed.
+    pub fault: Option<Fault>,
+    /// Set while the plan's window is shut, with the exact time that it opens if that is known.
+    pub shut: Option<Option<Timestamp>>,
+    /// The line of the last event of either kind.
+    pub event_line: u64,
+    /// The stream whose closing event reported success.
+    pub succeeded: Option<Stream>,
+    pub sightings: Vec<Sighting>,
+    /// Lines that name a refusal only to deny it.
+    pub denials: u32,
+}
+
+/// A line of plain text that looks like a refusal.
+#[derive(Debug)]
+pub struct Sighting {
+    pub stream: Stream,
+    pub line: u64,
+    pub shape: Shape,
+    /// The line, and those that continue it.
+    pub lines: Vec<String>,
+    open: bool,
+    /// The signal that a user's rule gave it.
+    pub ruled: Option<Signal>,
+    /// Much else was printed before it.
+    pub preceded: bool,
+    /// Lines of other output since.
+    pub later: u32,
+}
+
+/// Where a line stands in its stream. Nothing is worked out until it is asked for.
+pub struct Place<'a> {
+    pub stream: Stream,
+    /// The end of the earlier blocks, and the number of lines in them.
+    pub recent: &'a [u8],
+    pub lines: u64,
+    /// This block, up to the line.
+    pub before: &'a [u8],
+}
+
+impl Place<'_> {
+    pub fn line(&self) -> u64 {
+        self.lines + memchr::memchr_iter(b'\n', self.before).count() as u64 + 1
+    }
+
+    pub fn look_back(&self) -> Vec<u8> {
+        let newer = &self.before[self.before.len().saturating_sub(LOOK_BACK)..];
+        [&self.recent[self.recent.len().saturating_sub(LOOK_BACK - newer.len())..], newer].concat()
+    }
+
+    /// The lines before this one, nearest first.
+    fn earlier_lines(&self) -> Vec<String> {
+        let earlier = self.look_back();
+        let earlier = String::from_utf8_lossy(&earlier);
+        let earlier = text::printable(&earlier);
+        earlier.lines().rev().map(|line| shape::unprefixed(line).to_owned()).collect()
+    }
+}
+
+impl Evidence {
+    pub fn new(classifier: Classifier) -> Evidence {
+        Evidence {
+            classifier,
+            fault: None,
+            shut: None,
+            event_line: 0,
+            succeeded: None,
+            sightings: Vec::new(),
+            denials: 0,
+        }
+    }
+
+    /// Whether lines without an anchor matter too, because they may show that the run went on.
+    pub fn follows_every_line(&self) -> bool {
+        self.fault.is_some()
+            || self.shut.is_some()
+            || self.sightings.iter().any(|sighting| sighting.later <= TAIL_OF_FAILURE)
+            || !self.classifier.extra.is_empty()
+    }
+
+    pub fn read(&mut self, line: &[u8], anchored: bool, place: &Place) {
+        let following = self.follows_every_line();
+        if line.is_empty() || (line.starts_with(b"{\"") && !following && !event::may_matter(line)) {
+            return;
+        }
+        let line = String::from_utf8_lossy(line);
+        let line = text::printable(&line);
+        let line = shape::unprefixed(line.trim_start_matches('\u{feff}'));
+        if !self.read_json(line.trim(), place) {
+            self.read_text(&line[..line.floor_char_boundary(LONGEST_TEXT)], anchored, place);
+        }
+    }
+
+    /// Returns whether the line was JSON, and so is dealt with.
+    fn read_json(&mut self, line: &str, place: &Place) -> bool {
+        if !line.starts_with("{\"") && !line.starts_with("[{\"") {
+            return false;
+        }
+        let events = match serde_json::from_str(line) {
+            Ok(Value::Array(events)) => events,
+            Ok(event) => vec![event],
+            // Cut short: its opening still tells an error record from content.
+            Err(_) => return !line[..line.floor_char_boundary(40)].contains("rror\""),
+        };
+        for event in &events {
+            self.take(event::read(event, &self.classifier), place);
+        }
+        true
+    }
+
+    fn take(&mut self, event: Event, place: &Place) {
+        let stream = place.stream;
+        if matches!(event, Event::Shut(_) | Event::Fault(_)) {
+            self.event_line = place.line();
+        }
+        match event {
+            Event::Content => {}
+            Event::Shut(until) => self.shut = Some(until.or(self.shut.flatten())),
+            // A closing event can claim success although the last message was an error.
+            Event::Success if self.fault.as_ref().is_some_and(|fault| !fault.passing) => {}
+            Event::Reply | Event::Success => {
+                (self.fault, self.shut) = (None, None);
+                self.sightings.retain(|sighting| sighting.stream != stream);
+                if matches!(event, Event::Success) {
+                    self.succeeded = Some(stream);
+                }
+            }
+            Event::Fault(new) => {
+                // Later events repeat an error with fewer of its fields.
+                let repeats = |old: &Fault| {
+                    old.signal.is_some()
+                        && (old.message == new.message || (!old.passing && new.signal.is_none()))
+                };
+                self.succeeded = None;
+                match &mut self.fault {
+                    Some(old) if repeats(old) => old.passing &= new.passing,
+                    other => *other = Some(new),
+                }
+            }
+        }
+    }
+
+    fn read_text(&mut self, line: &str, anchored: bool, place: &Place) {
+        let ruled = self.classifier.user_rule(line);
+        let shape = match ruled {
+            Some(signal) => signal.map(|_| Shape::Banner),
+            None if anchored => shape::of(line, || place.earlier_lines()),
+            None => None,
+        };
+        self.follow(place.stream, line, shape);
+        let shape = match shape {
+            None => return,
+            Some(Shape::Denied) => return self.denials = self.denials.saturating_add(1),
+            Some(shape) => shape,
+        };
+        if self.sightings.len() == KEPT_SIGHTINGS {
+            self.forget_one();
+        }
+        if self.succeeded == Some(place.stream) && shape != Shape::Doubtful {
+            self.succeeded = None;
+        }
+        self.sightings.push(Sighting {
+            stream: place.stream,
+            line: place.line(),
+            shape,
+            lines: vec![shape::undecorated(line).to_owned()],
+            open: true,
+            ruled: ruled.flatten(),
+            preceded: place.earlier_lines().iter().filter(|line| !line.is_empty()).count() > 2,
+            later: 0,
+        });
+    }
+
+    /// Drops the oldest sighting that says nothing, or that a later one says as surely.
+    fn forget_one(&mut self) {
+        let says = |sighting: &Sighting| (sighting.signal(), sighting.shape == Shape::Doubtful);
+        let said: Vec<_> = self.sightings.iter().map(says).collect();
+        let needless = |at: &usize| said[*at].0.is_none() || said[at + 1..].contains(&said[*at]);
+        self.sightings.remove((0..said.len()).find(needless).unwrap_or(0));
+    }
+
+    /// Tells earlier sightings of a new line: it continues them, trails them or moves on.
+    fn follow(&mut self, stream: Stream, line: &str, shape: Option<Shape>) {
+        let near = |sighting: &Sighting| sighting.later <= TAIL_OF_FAILURE;
+        if !self.sightings.iter().any(near) {
+            return;
+        }
+        let trails = matches!(shape, Some(Shape::Banner | Shape::Record))
+            || TRAILER.is_match(&wording::fold(line));
+        for sighting in self.sightings.iter_mut().filter(|old| old.stream == stream && near(old)) {
+            let line = shape::undecorated(line);
+            if sighting.open && line == "```" {
+                sighting.shape = Shape::Doubtful;
+            }
+            let last = sighting.lines.last().map_or("", |last| last.trim_end());
+            let continues = sighting.open && (trails || continues(last, line));
+            // A long line with no full stop may have been wrapped before a capital.
+            let unfinished = last.len() >= 60 && !last.ends_with(['.', '}']);
+            let may_continue =
+                sighting.open && (unfinished || line.starts_with(char::is_lowercase));
+            sighting.open = (continues || may_continue) && sighting.lines.len() <= CONTINUATION;
+            if sighting.open {
+                sighting.lines.push(line.to_owned());
+            }
+            sighting.later += u32::from(!trails && !continues);
+        }
+    }
+}
+
+impl Sighting {
+    pub fn signal(&self) -> Option<Signal> {
+        self.ruled.or_else(|| wording::signal_or_mention(&wording::fold(&self.lines.join(" "))))
+    }
+}
+
+/// Whether one line breaks off, or the next starts in mid-sentence.
+fn continues(last: &str, next: &str) -> bool {
+    last.ends_with([',', ':', '{', '['])
+        || (!last.ends_with(['.', '!']) && last.len() >= 60 && next.starts_with(char::is_lowercase))
+        || next.starts_with(['(', '{', '"'])
+}

@@ -1,0 +1,171 @@
+//! Every built-in wording, as data. Patterns see lower-case text with single spaces.
+//!
+//! A match alone decides nothing: `shape` asks where in its line it stands, and `verdict` where
+//! in the run.
+
+use crate::refusal::Signal::{self, Auth, Context, Credit, Overloaded, RateLimit, UsageLimit};
+
+/// A line is looked at only if it holds one of these, so every wording below must include one.
+/// Short or common entries slow every scan.
+#[rustfmt::skip]
+pub const ANCHORS: &[&str] = &[
+    "limit", "quota", "credit", "balance", "billing", "payment", "spend", "subscri", " usage",
+    "allowance", "upgrade", "overload", "capacity", "demand", "unavailable", "exhausted", "exceed",
+    "too l", "too m", "throttl", "context", "auth", "api key", "api_key", "api-key", "credential",
+    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "revoked", "disabled", "resets at", "reset at", "http 4",
+    "funds", "error", "exception", "failed", "\"result\"", "run_result", "turn.com", "上限", "制限",
+];
+
+/// How providers refuse. Of several that match, the first names the signal.
+#[rustfmt::skip]
+pub const WORDINGS: &[(Signal, &str)] = &[
+    // Money that the user must add. These come first, because they borrow the words of the rest.
+    (Credit, r"balance (is |has been )?(too low|insufficient|exhausted|depleted|not enough)"),
+    (Credit, r"insufficient[ _]?(\w+ )?(balance|credits?|funds|quota)"),
+    (Credit, r"(out of|no|not enough|(requires?|needs?) more|used all (of )?\w+) (\w+ )?credits"),
+    (Credit, r"credits? (limit )?(is |are |has been |have been )?(reached|exceeded|exhausted|depleted)"),
+    (Credit, r"(hit|reached|exceeded) (\S+ ){0,4}(spend(ing)?|billing|credit|budget) (cap|limit)"),
+    (Credit, r"(spend(ing)?|billing|key|budget) (hard )?(cap|limit) (has been )?(reached|exceeded)"),
+    (Credit, r"payment[ _]required|billing_(error|hard_limit\w*|not_active)|creditserror"),
+    (Credit, r"no payment method|budget has been exceeded|key with a higher \w* ?limit"),
+    (Credit, r"to use [^.]* plan, upgrade to|not subscribed to|requires? an? (\w+ ){0,2}subscription"),
+    (Credit, r"subscription (is |has )?(required|expired|inactive|not active)"),
+    // A conversation that no longer fits.
+    (Context, r"(prompt|input|conversation|context|history)( \w+)? (is |was )?too (long|large)"),
+    (Context, r"context[ _]?(window|length|limit|size)[ _]?(is |was |has been |limit )?(exceeded|reached|full|exhausted)"),
+    (Context, r"(exceed(s|ed)?|out of room in|too (long|large) for|reached) (\S+ ){0,5}context[ _](window|length|limit|size)"),
+    (Context, r"maximum (context|prompt) length is|context ?overflow ?error|hit a token limit"),
+    (Context, r"(prompt|input) tokens?( count)? (\S+ ){0,2}exceeds? (\S+ ){0,2}(limit|max\w*)"),
+    (Context, r"exceed(s|ed)? (the )?(model('s)? )?(max(imum)? )?(token limit|number of tokens)"),
+    // A plan's allowance, named by its period or its kind.
+    (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) (\S+ ){0,3}(usage|session|hourly|daily|weekly|monthly|\w+-hour|free|plan|premium) (\S+ ){0,3}(limits?|quota|allowance)"),
+    (UsageLimit, r"(usage|session|hourly|daily|weekly|monthly|\w+-hour|plan|free|subscription|opus|sonnet)[ _](\w+ )?(limit|quota)s?[ _](is |was |has been )?(reached|exceeded|exhausted|hit)"),
+    (UsageLimit, r"out of (\w+ )?usage|free (usage|tier) (exceeded|exhausted)|usagelimit\w*|terminalquotaerror"),
+    (UsageLimit, r"(wait for|your) (usage )?limit (to|will) reset|(have|has) no quota"),
+    (UsageLimit, r"使用量.*(上限|制限)|上限に達"),
+    // Too many requests just now. A long stated wait turns any of these into a usage limit.
+    (Overloaded, r"no capacity available|resource_capacity_exceeded"),
+    (RateLimit, r"rate[ _-]?limit(s| is| was| has been)?[ _](exceeded|reached|hit)|rate[ _-]limited"),
+    (RateLimit, r"(hit|reached|exceed(s|ed)?) (\S+ ){0,4}rate[ -]limits?|rate_?limit_?(error|exception)"),
+    (RateLimit, r"too many (concurrent )?(requests|tokens)|throttling_?(exception|error)|rate exceeded"),
+    (RateLimit, r"(request|requests) (was|were|is being|are being) throttled|limiting requests"),
+    (RateLimit, r"resource[ _](has been )?exhausted|exhausted your capacity|レート制限"),
+    (RateLimit, r"(tokens|requests) per (min|minute|second) (limit|\(|exceeded)|concurrency limit (reached|exceeded)"),
+    (Credit, r"check your plan and billing"),
+    (UsageLimit, r"(hit|reached|exceeded|exhausted|used up) your (\S+ ){0,4}(limits?|quota|allowance|usage)"),
+    (UsageLimit, r"quota[ _]?(is |was |has been )?(exceeded|exhausted|reached)|out of quota"),
+    (Context, r"request[ _]too[ _]large|token limit (exceeded|reached)"),
+    // The provider's own trouble.
+    (Overloaded, r"overloaded(_error| errors)?|(at|over) capacity|capacity (constraints|exceeded)"),
+    (Overloaded, r"experiencing (\w+ )?high demand|high demand for"),
+    (Overloaded, r"(model|provider|api) is (temporarily |currently )?unavailable|serviceunavailable(error|exception)"),
+    // A login or a key.
+    (Auth, r"(invalid|incorrect|missing|no|expired|wrong)[ _](\w+ )?(x-)?api[ _-]?key"),
+    (Auth, r"api[ _-]?key (\S+ ){0,3}?(not (valid|set|found|configured)|invalid|missing|expired|rejected|required|revoked)"),
+    (Auth, r"(missing|must (specify|set)|set an auth method|please set) [^.]*(_api_key|auth method)\w*"),
+    (Auth, r"missing environment variable: \W?\w*(key|token)\b"),
+    (Auth, r"not (logged|signed) in|not authenticated|unauthenticated|unauthorized"),
+    (Auth, r"(authentication|authorization|login)[ _]?(is )?(error|failed|required|expired)"),
+    (Auth, r"(failed|unable|not able) to (authenticate|refresh (\w+ )?token)"),
+    (Auth, r"(invalid|missing|no|expired) (auth\w* |valid )(credentials?|information|header)"),
+    (Auth, r"could not (load|resolve) (the default )?(credentials|authentication)"),
+    (Auth, r"(oauth|access|refresh|auth) (token|session) (\w+ ){0,3}(expired|revoked|invalid(ated)?|used|refreshed)"),
+    (Auth, r"please (run|use) \W?(\S+ ){0,2}/?login|(log|sign) in again|please (log ?in|sign in|re-?authenticate)"),
+    (Auth, r"(organization|account) has been (disabled|revoked)"),
+];
+
+/// The name of a refusal, short of saying that one happened. It raises a doubt when it is quoted
+/// or is nearly all of its line.
+pub const MENTIONS: &[(Signal, &str)] = &[
+    (UsageLimit, r"(usage|weekly|5-hour) limit\b|^(\w+: )?limit reached|resets? at \d"),
+    (RateLimit, r"\brate limit\b|^http(/[\d.]+)? 429\b"),
+    (Auth, r"^http(/[\d.]+)? 401\b"),
+];
+
+/// Words that sharpen a limit's kind without announcing one.
+pub const PER_DAY: &str = r"per[ _-]?(day|week|month)|\b(daily|weekly|monthly|tpd|rpd)\b";
+pub const PER_MINUTE: &str = r"per[ _-]?(min|second)|\b(tpm|rpm)\b|resource_exhausted|rate-limits";
+
+/// Marks of a model provider or an agent CLI, as against any other program that can say "401".
+pub const PROVIDER: &str = concat!(
+    r"api ?(call|status)?_?error|anthropic|claude|openai|chatgpt|codex|gemini|litellm|openrouter",
+    r"|copilot|cursor|cline|bedrock|vertex|\b(model|provider|llm|prompt|opus|sonnet|gpt)\b",
+    r"|(limit|overloaded|authentication|billing|api)_error|(run|use) \W?/login|your (\S+ ){0,2}limit",
+    r"|usage limit|(hour|weekly|session) limit|extra usage|credit balance|context (window|limit|length)",
+    r"|retry limit|unexpected status|stream error|external api key|· resets|使用量",
+);
+
+/// Services and resources that have limits and logins of their own.
+pub const THIRD_PARTY: &str = concat!(
+    r"^(gh|npm|pnpm|yarn|pip|cargo|curl|wget|remote|docker|ssh|psql|git|kubectl|helm)\b[: ]",
+    r"|github api|api\.github\.com|api rate limit exceeded for|secondary rate limit|from daemon|pull rate",
+    r"|\bmcp\b|docker|registry|\.git\b|\[browser\]|failed to load resource|failed for (user|')",
+    r"|\b(disk|storage|heap|memory|stack|recursion|thread|file size|upload) (\w+ )?(quota|limit)",
+    r"|\b(smtp|stripe|twilio|slack|sendgrid|postgres\w*|mysql|redis|mongo\w*|webhook|database|vercel|netlify)\b",
+    r#"|"(get|post|put|patch|delete) /|\b(get|post|put|patch|delete) (/|https?://(localhost|127))"#,
+);
+
+/// Lines that are a program's source, its tests or its history, whatever they say.
+pub const CONTENT: &str = concat!(
+    // Comments, diffs, lists, tables, quotations and prompts.
+    r"^(//|/\*|#|--|[-+*] |[-+]\w|@@|\||> |\$ |❯ \D|› |<\w)",
+    // Statements.
+    r"|^(raise|throw|return|const|let|var|def|fn|func|class|if|elif|else|case|catch|except|import|from|assert\w*|pub|export|echo)\b.*[(={:;\x22]",
+    r"|^[\w.\[\]]+ [:+]?= |^[\w.:!]+\([\x22'`]|(;|=> ?\{|\) \{)$|^\w+: [\x22'].*[\x22'],$",
+    // Tests.
+    r"|^(✓|✔|√|(not )?ok \d|(pass|fail)(ed)? \S*[/.]|test \S+ \.\.\.|=== run|(expected|received|actual)\b|e {1,3}\w)",
+    r"|\w::test|\b(passed|skipped)( \[.*)?$|assertionerror|\bexpect\(|\(\d+ ?ms\)$",
+    // Commits, search hits and compiler messages.
+    r"|^(commit |\[\S+ )?[0-9a-f]{7,40}\]? [a-z(]|^merge |^(fix|feat|chore|docs|test|refactor)(\(.*\))?!?: ",
+    r"|^[\w./-]+\.[a-z]\w*[:(]\d+[:,)]|^\d+(:|→|\|)\s?\D|^error( ts\d|\[e\d)",
+);
+
+/// What introduces an error record: `Error:`, `openai.RateLimitError:`, `Attempt 2 failed:`.
+pub const ERROR_LEAD: &str = concat!(
+    r#"(error|exception)( code)?"?\]? ?[:(=]|^\W*(error|err|fatal|critical|warn(ing)?)\b|\[(error|fatal)\]"#,
+    r"|level=(error|fatal|warn)|\bfailed( with \w+| to [^:.]*| after [^:]*)?:|\bfailed with\b",
+    r"|(last|unexpected) status|^\w+: [a-z_]+: |^[45]\d\d:? \{|^api error",
+);
+
+/// Words of someone telling what happened or what was built. Refusals do not narrate.
+pub const NARRATION: &str = concat!(
+    r"\b(i|i'm|i've|i'll|let me|let's|because|whether|whose|should|now|previously|yesterday\w*|earlier|todo",
+    r"|tests?|handl(e|es|ed|er|ing)|shows?|says?|said|prints?|displays?|returns?|throws?|raises?|means?",
+    r"|detects?|covers?|simulat\w+|mock\w*|avoid\w*|prevent\w*|add(s|ed)?|fix(es|ed)?|implement\w*|updated",
+    r"|wrote|document\w*|refactor\w*|renamed|removed|checked|verified|answer(s|ed)|users|customers|when|if)\b",
+);
+
+/// After a wording, these make it the topic of a sentence: "rate limit exceeded responses now…".
+pub const TOPIC: &str = concat!(
+    r"^\W?(s |errors |responses?|handling|handlers?|banners?|messages?|cases?|logic|paths?|pages?|states?",
+    r"|tests?|branch|flow|events?|alerts?|checks?|detection|users|requests|visitors|clients|access|methods?",
+    r"|functions?|operators?|endpoints?|routes?|screen|dialog|middleware)\b",
+    r"|^[\w ,'-]*\b(now|no longer|never|correctly|is (shown|handled|returned|raised|thrown|logged|retried|treated))\b",
+);
+
+/// Just before a wording, these say that it did not happen, or has not yet.
+pub const DENIAL: &str = concat!(
+    r"\b(no|not|none|never|without|nor|zero|n't|approaching|nearly|almost|about to|close to|may|might)",
+    r" (\S+ ){0,3}\W?$|n't (\S+ ){0,3}\W?$",
+);
+
+/// Just after a wording, likewise.
+pub const DENIAL_AFTER: &str = concat!(
+    r#"^\w*"? ?[:=] ?(no|none|false|null|0)\b"#,
+    r"|^.{0,36}(なし|無し|ありません|ませんでした|ていない|ていません|てない)",
+);
+
+/// Lines that an error drags behind it, which do not show that the run went on.
+pub const TRAILER: &str = concat!(
+    r"^\W*$|^\W*(at |file \x22|caused by|traceback|retry|reconnect|attempt|please|try |see |visit |for more",
+    r"|request.id|tokens used|exit|total |usage|/\w|\d+[.,]|\w+ for \d+[hms])|^\s*\x22?\w+\x22?: ",
+);
+
+/// The CLI is trying again by itself.
+pub const RETRYING: &str = r"retrying|reconnecting|will retry|attempt \d+ failed";
+
+/// The provider was not reached, so it refused nothing.
+pub const UNREACHED: &str = concat!(
+    r"connection[ _](refused|error|failed|reset|closed)|econn|enotfound|etimedout|timed out|fetch failed",
+    r"|(unable to|cannot) connect|error sending request|network",
+);

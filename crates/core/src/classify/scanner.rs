@@ -1,0 +1,113 @@
+//! Cuts streaming output into lines and hands the few that matter to the evidence.
+
+use memchr::{memchr2, memrchr2};
+
+use super::evidence::{Evidence, Place};
+use super::prefilter::Prefilter;
+use super::verdict::{self, Survey};
+use super::{Circumstances, Classifier};
+use crate::record::Stream;
+use crate::refusal::Refusal;
+
+/// Of a longer line, only this much is read. No refusal is anywhere near as long.
+const LONGEST_LINE: usize = 256 * 1024;
+
+/// Output is searched in blocks that fit the processor's cache.
+const BLOCK: usize = 32 * 1024;
+
+/// Reads one run's output in any chunking and in bounded memory.
+#[derive(Debug)]
+pub struct Scanner {
+    pipes: [Pipe; 2],
+    prefilter: Prefilter,
+    evidence: Evidence,
+}
+
+#[derive(Debug, Default)]
+struct Pipe {
+    /// The line that has not ended yet.
+    partial: Vec<u8>,
+    /// The end of the lines already read.
+    recent: Vec<u8>,
+    lines: u64,
+}
+
+impl Scanner {
+    pub(super) fn new(classifier: Classifier) -> Scanner {
+        let evidence = Evidence::new(classifier);
+        Scanner { pipes: Default::default(), prefilter: Prefilter::default(), evidence }
+    }
+
+    pub fn feed(&mut self, stream: Stream, bytes: &[u8]) {
+        for mut block in bytes.chunks(BLOCK) {
+            if !self.pipes[stream as usize].partial.is_empty() {
+                let end = memchr2(b'\n', b'\r', block);
+                self.hold(stream, &block[..end.unwrap_or(block.len())]);
+                let Some(end) = end else { continue };
+                self.end_line(stream, block[end]);
+                block = &block[end + 1..];
+            }
+            let whole = memrchr2(b'\n', b'\r', block).map_or(0, |last| last + 1);
+            self.read_lines(stream, &block[..whole]);
+            self.hold(stream, &block[whole..]);
+        }
+    }
+
+    /// The refusal that ended the run, or a doubt that there was one.
+    pub fn finish(self, circumstances: &Circumstances) -> Option<Refusal> {
+        self.survey(circumstances).refusals.into_iter().next().map(|(refusal, _)| refusal)
+    }
+
+    /// All that the run's output shows, for a report on it.
+    pub fn survey(self, circumstances: &Circumstances) -> Survey {
+        verdict::of_run(&self.into_evidence(), circumstances)
+    }
+
+    /// Likewise for output that holds an unknown number of runs, where no line is "the tail".
+    pub fn survey_anywhere(self, circumstances: &Circumstances) -> Survey {
+        verdict::anywhere(&self.into_evidence(), circumstances)
+    }
+
+    fn into_evidence(mut self) -> Evidence {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            if !self.pipes[stream as usize].partial.is_empty() {
+                self.end_line(stream, b'\n');
+            }
+        }
+        self.evidence
+    }
+
+    fn hold(&mut self, stream: Stream, bytes: &[u8]) {
+        let partial = &mut self.pipes[stream as usize].partial;
+        partial.extend_from_slice(&bytes[..bytes.len().min(LONGEST_LINE - partial.len())]);
+    }
+
+    fn end_line(&mut self, stream: Stream, terminator: u8) {
+        let mut line = std::mem::take(&mut self.pipes[stream as usize].partial);
+        line.push(terminator);
+        self.read_lines(stream, &line);
+        line.clear();
+        self.pipes[stream as usize].partial = line;
+    }
+
+    /// `block` holds whole lines. While nothing is afoot, lines without an anchor are skipped.
+    fn read_lines(&mut self, stream: Stream, block: &[u8]) {
+        let Pipe { recent, lines, .. } = &mut self.pipes[stream as usize];
+        self.prefilter.load(block);
+        let mut at = 0;
+        while at < block.len() {
+            let following = self.evidence.follows_every_line();
+            if !following {
+                let Some(anchor) = self.prefilter.find(at, block.len()) else { break };
+                at = memrchr2(b'\n', b'\r', &block[..anchor]).map_or(0, |end| end + 1);
+            }
+            let end = memchr2(b'\n', b'\r', &block[at..]).map_or(block.len(), |end| at + end);
+            let anchored = !following || self.prefilter.find(at, end).is_some();
+            let place = Place { stream, recent, lines: *lines, before: &block[..at] };
+            self.evidence.read(&block[at..end], anchored, &place);
+            at = end + 1;
+        }
+        let end = Place { stream, recent, lines: *lines, before: block };
+        (*lines, *recent) = (end.line() - 1, end.look_back());
+    }
+}
