@@ -1,1 +1,25 @@
-//! See docs/architecture.md.
+//! Runs and stops process trees.
+//!
+//! A [`Supervisor`] runs each [`Launch`] under a *keeper*: a second copy of the program that owns
+//! the tree and ends it at its deadline, on request, or when the supervisor dies. Output goes to a
+//! [`Watcher`]. Short, trusted commands such as git go through [`run_helper`] instead.
+
+mod awake;
+mod capture;
+pub mod clock;
+mod helper;
+mod interrupt;
+pub mod keeper;
+mod launch;
+mod platform;
+mod supervisor;
+mod watch;
+
+pub use awake::KeepAwake;
+pub use capture::Capture;
+pub use helper::{HelperError, run_helper};
+pub use interrupt::Interrupt;
+pub use launch::{Input, Launch};
+pub use platform::{detach, is_root, own_program};
+pub use supervisor::{Ended, Services, Supervisor};
+pub use watch::{Pulse, Watcher};

@@ -1,0 +1,32 @@
+//! Keeps the machine from sleeping, where the platform offers that.
+
+use loopwarden_core::duration::LONGEST;
+
+use crate::{Launch, Services, Supervisor};
+
+const INHIBITORS: [&[&str]; 2] = [
+    &[
+        "systemd-inhibit",
+        "--what=idle:sleep",
+        "--who=loopwarden",
+        "--why=An agent is at work",
+        "sleep",
+        "2147483647",
+    ],
+    &["caffeinate", "-i"],
+];
+
+/// A request to stay awake. It ends when this is dropped or we die.
+#[derive(Debug)]
+pub struct KeepAwake {
+    _inhibitor: Services,
+}
+
+impl KeepAwake {
+    /// Asks, without waiting to hear whether the system agrees. `None` if there is no one to ask.
+    pub fn request(supervisor: &Supervisor) -> Option<KeepAwake> {
+        let argv = INHIBITORS.iter().find(|argv| which::which(argv[0]).is_ok())?;
+        let inhibitor = supervisor.start_in_background(&Launch::new(*argv, "/", LONGEST))?;
+        Some(KeepAwake { _inhibitor: inhibitor })
+    }
+}

@@ -1,0 +1,48 @@
+//! What to run, where, and for how long.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    pub cwd: PathBuf,
+    /// Changes to our own environment, applied in order. `None` removes the variable.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub stdin: Input,
+    /// In awake time, as is the idle timeout.
+    pub timeout: Duration,
+    pub idle_timeout: Option<Duration>,
+}
+
+/// What a step reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Input {
+    #[default]
+    Empty,
+    Bytes(Vec<u8>),
+    Inherit,
+}
+
+impl Launch {
+    pub fn new(
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+        cwd: impl Into<PathBuf>,
+        timeout: Duration,
+    ) -> Launch {
+        Launch {
+            argv: argv.into_iter().map(Into::into).collect(),
+            cwd: cwd.into(),
+            env: Vec::new(),
+            stdin: Input::Empty,
+            timeout,
+            idle_timeout: None,
+        }
+    }
+
+    /// A script for the system's shell.
+    pub fn shell(script: &str, cwd: impl Into<PathBuf>, timeout: Duration) -> Launch {
+        Launch::new(crate::platform::SHELL.into_iter().chain([script]), cwd, timeout)
+    }
+}

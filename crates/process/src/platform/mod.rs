@@ -1,0 +1,21 @@
+//! Everything that differs between systems. A port supplies exactly the names below.
+
+#[cfg(unix)]
+mod unix;
+#[cfg(unix)]
+use unix as system;
+
+use loopwarden_core::record::Stream;
+use serde::{Deserialize, Serialize};
+pub(crate) use system::{Group, SHELL, Tree, keep, on_stop_signals};
+pub use system::{detach, is_root, own_program};
+
+/// What becomes of the processes that a command leaves behind when it exits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Leftovers {
+    End,
+    Keep,
+}
+
+/// Takes output as it is read.
+pub(crate) type Sink<'a> = dyn FnMut(Stream, &[u8]) + 'a;

@@ -1,0 +1,127 @@
+//! The socket between a supervisor and its keeper: open files first, then lines of JSON.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use loopwarden_core::record::StopReason;
+use rustix::io::{Errno, FdFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::platform::Leftovers;
+
+const MOST_FILES: usize = 64;
+
+/// What a supervisor tells its keeper. The only answer is the step's `Ending`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Order {
+    Start(Start),
+    Stop(StopReason),
+    /// Nobody reads the output any more.
+    DiscardOutput,
+    /// Let the tree outlive the supervisor.
+    Release,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Start {
+    pub argv: Vec<OsString>,
+    pub cwd: OsString,
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub timeout: Duration,
+    pub leftovers: Leftovers,
+}
+
+#[derive(Debug)]
+pub(super) struct Channel {
+    socket: UnixStream,
+    unread: Vec<u8>,
+    closed: bool,
+}
+
+impl Channel {
+    pub fn new(socket: UnixStream) -> Channel {
+        Channel { socket, unread: Vec::new(), closed: false }
+    }
+
+    /// Whether the other side has gone, as of the last `receive`.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let mut line = serde_json::to_vec(message)?;
+        line.push(b'\n');
+        self.socket.write_all(&line)
+    }
+
+    /// The next whole message, without waiting for one.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let mut searched = 0;
+        loop {
+            if let Some(end) = self.unread[searched..].iter().position(|&byte| byte == b'\n') {
+                let line: Vec<u8> = self.unread.drain(..=searched + end).collect();
+                return serde_json::from_slice(&line).ok();
+            }
+            searched = self.unread.len();
+            let mut buffer = [0; 4096];
+            match rustix::net::recv(&self.socket, &mut buffer, RecvFlags::DONTWAIT) {
+                Ok((length @ 1.., _)) => self.unread.extend(&buffer[..length]),
+                Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => return None,
+                _ => {
+                    self.closed = true;
+                    return None;
+                }
+            }
+        }
+    }
+
+    pub fn send_files(&self, files: &[BorrowedFd<'_>]) -> io::Result<()> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !control.push(SendAncillaryMessage::ScmRights(files)) {
+            return Err(io::Error::other(format!("it can hold at most {MOST_FILES} files")));
+        }
+        let carrier = [IoSlice::new(b"F")];
+        rustix::io::retry_on_intr(|| {
+            rustix::net::sendmsg(&self.socket, &carrier, &mut control, SendFlags::empty())
+        })?;
+        Ok(())
+    }
+
+    /// Waits for the files. No child inherits them.
+    pub fn receive_files(&self) -> io::Result<Vec<OwnedFd>> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut byte = [0];
+        let mut carrier = [IoSliceMut::new(&mut byte)];
+        rustix::io::retry_on_intr(|| {
+            rustix::net::recvmsg(&self.socket, &mut carrier, &mut control, RecvFlags::empty())
+        })?;
+        let mut files = Vec::new();
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(received) = message {
+                files.extend(received);
+            }
+        }
+        for file in &files {
+            rustix::io::fcntl_setfd(file, FdFlags::CLOEXEC)?;
+        }
+        Ok(files)
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

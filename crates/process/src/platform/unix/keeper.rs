@@ -1,0 +1,315 @@
+//! The keeper: starts one command, adopts its orphans, and sees the whole tree dead.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use loopwarden_core::record::{Ending, StopReason};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
+
+use super::channel::{Channel, Order, Start};
+use super::pipes::{self, Pipes};
+use super::{SHELL, family, signals};
+use crate::clock::Stopwatch;
+use crate::platform::Leftovers;
+
+/// Unlike the program's name, so that killing loopwarden by name leaves the keepers to clean up.
+pub(super) const NAME: &str = "lw-keeper";
+
+/// Signals in turn, each with the milliseconds that the tree then gets. SIGKILL follows.
+type Escalation = [(Option<Signal>, u64); 2];
+/// SIGINT comes first because Claude Code then still reports its cost.
+const STOP: Escalation = [(Some(Signal::INT), 3000), (Some(Signal::TERM), 1500)];
+const STOP_AFTER_RESULT: Escalation = [(Some(Signal::INT), 1000), (Some(Signal::TERM), 1000)];
+/// A `tee` that the command left behind needs a moment to pass on its last lines.
+const END_LEFTOVERS: Escalation = [(None, 200), (Some(Signal::TERM), 1000)];
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+/// How often a dying tree is looked at. Only our own children announce their end.
+const LOOK: Duration = Duration::from_millis(20);
+
+struct Keeper {
+    channel: Channel,
+    /// Readable after any signal that we handle.
+    wake: UnixStream,
+    /// The signal that told the keeper itself to stop, or 0.
+    signalled: Arc<AtomicUsize>,
+    /// The reading ends. Holding them spares the tree a SIGPIPE when the supervisor has gone.
+    pipes: Pipes,
+    locks: Vec<OwnedFd>,
+    command: Option<Pid>,
+    /// How the command ended, once it has.
+    exit: Option<Ending>,
+    stop: Option<StopReason>,
+    discarding: bool,
+    released: bool,
+}
+
+pub(crate) fn keep() -> io::Result<()> {
+    let mut channel = Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into());
+    let mut files = channel.receive_files()?.into_iter();
+    let (Some(stdin), Some(stdout), Some(stderr)) = (files.next(), files.next(), files.next())
+    else {
+        return Err(io::Error::other("it was given no files"));
+    };
+    // A session of our own is out of reach of the terminal and of a kill of the supervisor's group.
+    rustix::process::setsid()?;
+    adopt_orphans();
+    signals::restore_defaults();
+    let (wake, signalled) = listen_for_signals()?;
+    let start = loop {
+        match channel.receive() {
+            Some(Order::Start(start)) => break start,
+            _ if channel.is_closed() => return Ok(()),
+            _ => pipes::wait(&[channel.as_fd()], None, Duration::MAX),
+        }
+    };
+    let mut keeper = Keeper {
+        channel,
+        wake,
+        signalled,
+        pipes: Pipes::new(stdout, stderr)?,
+        locks: files.collect(),
+        command: None,
+        exit: None,
+        stop: None,
+        discarding: false,
+        released: false,
+    };
+    match spawn(&start, stdin) {
+        Ok(command) => keeper.watch_over(command, &start),
+        Err(cause) => keeper.report(&Ending::FailedToSpawn(cause)),
+    }
+    Ok(())
+}
+
+impl Keeper {
+    fn watch_over(&mut self, command: Pid, start: &Start) {
+        self.command = Some(command);
+        let watch = Stopwatch::start();
+        let exit = loop {
+            self.wait(start.timeout.saturating_sub(watch.elapsed()));
+            if let Some(exit) = self.exit.clone() {
+                break exit;
+            }
+            let late = (watch.elapsed() >= start.timeout).then_some(StopReason::Timeout);
+            if let Some(ending) = self.cause_to_stop().or(late.map(Ending::Stopped)) {
+                let lingered = ending == Ending::Stopped(StopReason::Lingered);
+                self.end_tree(if lingered { STOP_AFTER_RESULT } else { STOP });
+                return self.report(&ending);
+            }
+        };
+        // An agent may answer a signal meant for all of us with exit 0.
+        let exit = self.own_signal().unwrap_or(exit);
+        if start.leftovers == Leftovers::End {
+            self.end_tree(END_LEFTOVERS);
+            return self.report(&exit);
+        }
+        self.report(&exit);
+        while !self.is_empty() && self.cause_to_stop().is_none() {
+            self.wait(if cfg!(target_os = "linux") { Duration::MAX } else { KILL_PATIENCE });
+        }
+        self.end_tree(STOP);
+    }
+
+    fn cause_to_stop(&self) -> Option<Ending> {
+        let orphaned = self.channel.is_closed() && !self.released;
+        let reason = self.stop.or(orphaned.then_some(StopReason::Interrupted));
+        reason.map(Ending::Stopped).or_else(|| self.own_signal())
+    }
+
+    fn own_signal(&self) -> Option<Ending> {
+        let signal = self.signalled.load(Ordering::SeqCst);
+        (signal != 0).then_some(Ending::Signalled(signal as i32))
+    }
+
+    fn report(&mut self, ending: &Ending) {
+        // If the supervisor has died there is nobody to tell.
+        _ = self.channel.send(ending);
+    }
+
+    /// Sleeps until something happens, and takes note of it.
+    fn wait(&mut self, patience: Duration) {
+        // Orders that came with the last read are no longer announced by the socket.
+        let patience = if self.take_orders() { Duration::ZERO } else { patience };
+        let files = [self.wake.as_fd(), self.channel.as_fd()];
+        let files = &files[..if self.channel.is_closed() { 1 } else { 2 }];
+        if self.discarding || self.channel.is_closed() {
+            self.pipes.pump(files, patience, &mut |_, _| {});
+        } else {
+            pipes::wait(files, None, patience);
+        }
+        _ = self.wake.read(&mut [0; 256]);
+        self.take_orders();
+        self.reap();
+    }
+
+    /// Returns whether there was any news.
+    fn take_orders(&mut self) -> bool {
+        let (was_closed, mut any) = (self.channel.is_closed(), false);
+        while let Some(order) = self.channel.receive() {
+            any = true;
+            match order {
+                Order::Stop(reason) => self.stop = self.stop.or(Some(reason)),
+                Order::DiscardOutput => self.discarding = true,
+                Order::Release => {
+                    self.released = true;
+                    self.locks.clear();
+                }
+                Order::Start(_) => {}
+            }
+        }
+        any || was_closed != self.channel.is_closed()
+    }
+
+    /// Collects the dead, and returns whether any child is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if Some(pid) == self.command => {
+                    self.command = None;
+                    self.exit = Some(match status.exit_status() {
+                        Some(code) => Ending::Exited(code),
+                        None => Ending::Signalled(status.terminating_signal().unwrap_or(0)),
+                    });
+                }
+                Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+
+    /// On Linux every orphan becomes our child, so no child means no descendant.
+    fn is_empty(&mut self) -> bool {
+        !self.reap() && (cfg!(target_os = "linux") || family::descendants().is_empty())
+    }
+
+    fn end_tree(&mut self, escalation: Escalation) {
+        for (signal, milliseconds) in escalation {
+            if self.is_empty() {
+                return;
+            }
+            if let Some(signal) = signal {
+                self.signal_tree(signal);
+                // A stopped process acts on no signal but SIGKILL until it is continued.
+                self.signal_tree(Signal::CONT);
+            }
+            let watch = Stopwatch::start();
+            while watch.elapsed() < Duration::from_millis(milliseconds) && !self.is_empty() {
+                self.wait(LOOK);
+                if signal == Some(Signal::INT)
+                    && self.command.is_none()
+                    && !family::descendants().into_iter().any(family::heeds_interrupt)
+                {
+                    break;
+                }
+            }
+        }
+        let watch = Stopwatch::start();
+        while !self.is_empty() {
+            if watch.elapsed() > KILL_PATIENCE {
+                return warn_of_survivors();
+            }
+            self.signal_tree(Signal::KILL);
+            self.wait(LOOK);
+        }
+    }
+
+    /// Signals each process once: to an agent a second SIGINT means "exit without a report".
+    fn signal_tree(&self, signal: Signal) {
+        let descendants = family::descendants();
+        // The group's number is ours for as long as the command is not reaped.
+        let group = self.command.filter(|&group| kill_process_group(group, signal).is_ok());
+        for pid in descendants {
+            if group.is_none() || rustix::process::getpgid(Some(pid)).ok() != group {
+                _ = kill_process(pid, signal);
+            }
+        }
+    }
+}
+
+/// Another user's processes, and those stuck in the kernel, are beyond us.
+fn warn_of_survivors() {
+    let pids: Vec<String> = family::descendants().iter().map(Pid::to_string).collect();
+    let warning = format!("loopwarden: could not end these processes: {}\n", pids.join(" "));
+    _ = rustix::io::ioctl_fionbio(io::stderr(), true);
+    _ = rustix::io::write(io::stderr(), warning.as_bytes());
+}
+
+#[cfg(target_os = "linux")]
+fn adopt_orphans() {
+    _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    if let Ok(name) = std::ffi::CString::new(NAME) {
+        _ = rustix::thread::set_name(&name);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn adopt_orphans() {}
+
+/// Handlers, unlike ignored signals, are not passed on to the command.
+fn listen_for_signals() -> io::Result<(UnixStream, Arc<AtomicUsize>)> {
+    let (wake, waker) = UnixStream::pair()?;
+    wake.set_nonblocking(true)?;
+    let signalled = Arc::new(AtomicUsize::new(0));
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+        signal_hook::flag::register_usize(signal, Arc::clone(&signalled), signal as usize)?;
+        signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
+    }
+    signal_hook::low_level::pipe::register(libc::SIGCHLD, waker)?;
+    Ok((wake, signalled))
+}
+
+/// Starts the command in a group of its own, so that its `kill 0` spares the keeper.
+fn spawn(start: &Start, stdin: OwnedFd) -> Result<Pid, String> {
+    let (program, arguments) = start.argv.split_first().ok_or("the command is empty")?;
+    let cwd = Path::new(&start.cwd);
+    let attempt = |command: &mut Command| {
+        command.args(arguments).current_dir(cwd).stdin(stdin.try_clone()?).process_group(0);
+        // Some agents trust PWD over the real working directory.
+        if cwd.is_absolute() && std::env::current_dir().ok().as_deref() != Some(cwd) {
+            command.env("PWD", cwd);
+        }
+        for (name, value) in &start.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.spawn()
+    };
+    let child = attempt(&mut Command::new(program)).or_else(|error| match error.raw_os_error() {
+        // A script with no `#!` line runs from a shell's prompt, so it runs here too.
+        Some(libc::ENOEXEC) => {
+            attempt(Command::new(SHELL[0]).args([SHELL[1], r#"exec "$0" "$@""#]).arg(program))
+        }
+        _ => Err(error),
+    });
+    child
+        .map(|child| Pid::from_child(&child))
+        .map_err(|error| explain(&error, program.as_ref(), cwd))
+}
+
+fn explain(error: &io::Error, program: &Path, cwd: &Path) -> String {
+    let name = program.display();
+    let is_bare = program.components().count() == 1;
+    let exists = if is_bare { which::which(program).is_ok() } else { cwd.join(program).exists() };
+    match error.kind() {
+        _ if !cwd.is_dir() => format!("the directory {} does not exist", cwd.display()),
+        io::ErrorKind::NotFound if exists => {
+            format!("the interpreter of {name} was not found; check its #! line and its line ends")
+        }
+        io::ErrorKind::NotFound if is_bare => {
+            format!("{name} was not found on PATH; install it or give its full path")
+        }
+        io::ErrorKind::NotFound => format!("{name} does not exist"),
+        io::ErrorKind::PermissionDenied => format!("{name} is not executable; try chmod +x"),
+        _ => format!("{name}: {error}"),
+    }
+}

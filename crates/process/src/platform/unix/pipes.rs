@@ -1,0 +1,113 @@
+//! Moves bytes to and from a child without ever blocking on it.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use loopwarden_core::record::Stream;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+
+use crate::platform::Sink;
+
+/// A pipe's usual capacity.
+const CHUNK: usize = 64 * 1024;
+
+#[derive(Debug)]
+pub(super) struct Pipes {
+    outputs: Vec<(Stream, OwnedFd)>,
+    input: Option<Feed>,
+    buffer: Vec<u8>,
+}
+
+#[derive(Debug)]
+struct Feed {
+    pipe: OwnedFd,
+    bytes: Vec<u8>,
+    written: usize,
+}
+
+impl Pipes {
+    pub fn new(stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pipes> {
+        rustix::io::ioctl_fionbio(&stdout, true)?;
+        rustix::io::ioctl_fionbio(&stderr, true)?;
+        let outputs = vec![(Stream::Stdout, stdout), (Stream::Stderr, stderr)];
+        Ok(Pipes { outputs, input: None, buffer: Vec::with_capacity(CHUNK) })
+    }
+
+    /// Writes `bytes` to `pipe` as the child takes them, and then closes it.
+    pub fn feed(&mut self, pipe: OwnedFd, bytes: &[u8]) -> io::Result<()> {
+        rustix::io::ioctl_fionbio(&pipe, true)?;
+        self.input = Some(Feed { pipe, bytes: bytes.to_vec(), written: 0 });
+        Ok(())
+    }
+
+    /// Waits until a pipe or one of `others` is ready, then moves one chunk through each pipe.
+    pub fn pump(&mut self, others: &[BorrowedFd<'_>], patience: Duration, sink: &mut Sink<'_>) {
+        let outputs = self.outputs.iter().map(|(_, pipe)| pipe.as_fd());
+        let readable: Vec<_> = outputs.chain(others.iter().copied()).collect();
+        wait(&readable, self.input.as_ref().map(|feed| feed.pipe.as_fd()), patience);
+        self.input.take_if(|feed| !feed.write_some());
+        let buffer = &mut self.buffer;
+        self.outputs.retain(|(stream, pipe)| read_some(pipe, buffer, *stream, sink).is_some());
+    }
+
+    /// Delivers all that has been written so far. A writer that lives on cannot prolong this.
+    pub fn drain(&mut self, sink: &mut Sink<'_>) {
+        self.input = None;
+        for (stream, pipe) in &self.outputs {
+            let mut left = rustix::io::ioctl_fionread(pipe).unwrap_or(CHUNK as u64);
+            while left > 0
+                && let Some(length @ 1..) = read_some(pipe, &mut self.buffer, *stream, sink)
+            {
+                left = left.saturating_sub(length as u64);
+            }
+        }
+    }
+}
+
+impl Feed {
+    /// Returns whether there is more to write and anyone to read it.
+    fn write_some(&mut self) -> bool {
+        match rustix::io::write(&self.pipe, &self.bytes[self.written..]) {
+            Ok(length) => self.written += length,
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(_) => return false,
+        }
+        self.written < self.bytes.len()
+    }
+}
+
+/// The number of bytes delivered, or `None` at the end of the stream.
+fn read_some(
+    pipe: &OwnedFd,
+    buffer: &mut Vec<u8>,
+    stream: Stream,
+    sink: &mut Sink<'_>,
+) -> Option<usize> {
+    buffer.clear();
+    match rustix::io::read(pipe, rustix::buffer::spare_capacity(buffer)) {
+        Ok(length @ 1..) => {
+            sink(stream, buffer);
+            Some(length)
+        }
+        Err(Errno::AGAIN | Errno::INTR) => Some(0),
+        _ => None,
+    }
+}
+
+/// Sleeps until a file is ready, a signal arrives or `patience` runs out.
+pub(super) fn wait(
+    readable: &[BorrowedFd<'_>],
+    writable: Option<BorrowedFd<'_>>,
+    patience: Duration,
+) {
+    let mut files: Vec<_> = (readable.iter().map(|&file| (file, PollFlags::IN)))
+        .chain(writable.map(|file| (file, PollFlags::OUT)))
+        .map(|(file, flags)| PollFd::from_borrowed_fd(file, flags))
+        .collect();
+    // Some systems count the timeout in 32 bits of milliseconds.
+    let patience = Timespec::try_from(patience.min(Duration::from_secs(86_400))).ok();
+    // Every caller looks at its files afterwards, so a failure is only an early wake.
+    _ = rustix::event::poll(&mut files, patience.as_ref());
+}

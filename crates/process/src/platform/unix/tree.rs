@@ -1,0 +1,178 @@
+//! The supervisor's hold on one keeper and the process tree under it.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::time::Duration;
+
+use loopwarden_core::record::{Ending, StopReason};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::channel::{Channel, Order, Start};
+use super::family;
+use super::keeper::NAME;
+use super::pipes::{self, Pipes};
+use crate::clock::Stopwatch;
+use crate::platform::{Leftovers, Sink};
+use crate::{Input, Launch};
+
+/// A keeper that takes longer than this to do as it should is taken to be stuck.
+const KEEPER_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Dropping it ends the tree and waits for that.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    /// `None` once it is reaped or released.
+    keeper: Option<Child>,
+    channel: Channel,
+    pipes: Pipes,
+    mark: String,
+    watch: Stopwatch,
+    /// When the tree is to be stopped, and why.
+    stop: (Duration, StopReason),
+}
+
+impl Tree {
+    pub fn spawn(
+        keeper_program: &Path,
+        launch: &Launch,
+        leftovers: Leftovers,
+        locks: &[Arc<File>],
+    ) -> io::Result<Tree> {
+        let watch = Stopwatch::start();
+        let (socket, keeper_socket) = UnixStream::pair()?;
+        socket.set_write_timeout(Some(KEEPER_PATIENCE))?;
+        let (stdout, stdout_end) = io::pipe()?;
+        let (stderr, stderr_end) = io::pipe()?;
+        let (stdin, feed): (OwnedFd, _) = match &launch.stdin {
+            Input::Empty => (File::open("/dev/null")?.into(), None),
+            Input::Inherit => (io::stdin().as_fd().try_clone_to_owned()?, None),
+            Input::Bytes(bytes) => {
+                io::pipe().map(|(end, feed)| (end.into(), Some((feed, bytes))))?
+            }
+        };
+        let channel = Channel::new(socket);
+        let mut files = vec![stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+        files.extend(locks.iter().map(|lock| lock.as_fd()));
+        channel.send_files(&files)?;
+        let mut pipes = Pipes::new(stdout.into(), stderr.into())?;
+        if let Some((feed, bytes)) = feed {
+            pipes.feed(feed.into(), bytes)?;
+        }
+
+        let keeper = Command::new(keeper_program)
+            .arg0(NAME)
+            .arg(crate::keeper::ARG)
+            .stdin(OwnedFd::from(keeper_socket))
+            .stdout(stdout_end)
+            .stderr(stderr_end)
+            .spawn()?;
+        let mark = format!("{}-{}", keeper.id(), watch.started_at().as_nanosecond());
+        let start = Start {
+            argv: launch.argv.clone(),
+            cwd: launch.cwd.clone().into(),
+            env: [&launch.env[..], &[(family::MARK.into(), Some((&mark).into()))]].concat(),
+            timeout: launch.timeout,
+            leftovers,
+        };
+        let stop = (launch.timeout, StopReason::Timeout);
+        let mut tree = Tree { keeper: Some(keeper), channel, pipes, mark, watch, stop };
+        tree.channel.send(&Order::Start(start))?;
+        Ok(tree)
+    }
+
+    /// Moves some output, waiting at most `patience`. With the ending comes the last of the output.
+    pub fn pump(&mut self, patience: Duration, sink: &mut Sink<'_>) -> Option<Ending> {
+        self.pipes.pump(&[self.channel.as_fd()], patience, sink);
+        let (stop_at, reason) = self.stop;
+        let ending = match self.channel.receive() {
+            Some(ending) => ending,
+            None if self.channel.is_closed() => self.end_without_keeper(),
+            None if self.watch.elapsed() > stop_at.saturating_add(KEEPER_PATIENCE) => {
+                self.end_without_keeper();
+                Ending::Stopped(reason)
+            }
+            None => return None,
+        };
+        self.pipes.drain(sink);
+        Some(ending)
+    }
+
+    /// Asks for a stop, unless one is under way.
+    pub fn stop(&mut self, reason: StopReason) {
+        if self.watch.elapsed() < self.stop.0 {
+            self.stop = (self.watch.elapsed(), reason);
+            self.order(&Order::Stop(reason));
+        }
+    }
+
+    pub fn discard_output(&mut self) {
+        self.order(&Order::DiscardOutput);
+    }
+
+    pub fn release(mut self) {
+        self.order(&Order::Release);
+        self.keeper = None;
+    }
+
+    /// A keeper that has gone is noticed when its answer is awaited.
+    fn order(&mut self, order: &Order) {
+        _ = self.channel.send(order);
+    }
+
+    /// Kills all that can be traced to a dead or stuck keeper. The result is never a success.
+    fn end_without_keeper(&mut self) -> Ending {
+        let Some(mut keeper) = self.keeper.take() else { return Ending::Signalled(libc::SIGKILL) };
+        _ = keeper.kill();
+        for _ in 0..200 {
+            let orphans = family::orphans(Pid::from_child(&keeper), &self.mark);
+            if orphans.iter().filter(|&&pid| kill_process(pid, Signal::KILL).is_ok()).count() == 0 {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        match keeper.wait().map(|status| (status.signal(), status)) {
+            Ok((Some(signal), _)) => Ending::Signalled(signal),
+            Ok((None, status)) => Ending::FailedToSpawn(format!("its keeper gave up ({status})")),
+            Err(error) => Ending::FailedToSpawn(format!("its keeper vanished ({error})")),
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let Some(pid) = self.keeper.as_ref().map(Pid::from_child) else { return };
+        self.discard_output();
+        self.order(&Order::Stop(StopReason::Requested));
+        let watch = Stopwatch::start();
+        while !self.channel.is_closed() && watch.elapsed() < KEEPER_PATIENCE {
+            pipes::wait(
+                &[self.channel.as_fd()],
+                None,
+                KEEPER_PATIENCE.saturating_sub(watch.elapsed()),
+            );
+            while self.channel.receive::<Ending>().is_some() {}
+        }
+        if !(self.channel.is_closed() && exits_cleanly(pid)) {
+            self.end_without_keeper();
+        } else if let Some(mut keeper) = self.keeper.take() {
+            _ = keeper.wait();
+        }
+    }
+}
+
+/// Waits for a keeper that is on its way out, and leaves it unreaped.
+fn exits_cleanly(keeper: Pid) -> bool {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    match rustix::io::retry_on_intr(|| waitid(WaitId::Pid(keeper), peek)) {
+        Ok(Some(status)) => status.exit_status() == Some(0),
+        // It was reaped behind our back, so its number is no longer ours to act on.
+        _ => true,
+    }
+}

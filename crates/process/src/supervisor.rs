@@ -1,0 +1,132 @@
+//! Runs a step under a keeper and carries its output to a watcher.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use loopwarden_core::record::{Ending, StopReason};
+
+use crate::clock::Stopwatch;
+use crate::platform::{Leftovers, Tree};
+use crate::watch::Patience;
+use crate::{Interrupt, Launch, Watcher};
+
+/// The longest wait between two pulses.
+const TICK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug)]
+pub struct Supervisor {
+    keeper_program: PathBuf,
+    interrupt: Interrupt,
+    locks: Vec<Arc<File>>,
+}
+
+/// How a step went.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ended {
+    pub ending: Ending,
+    pub started_at: Timestamp,
+    /// Awake time.
+    pub elapsed: Duration,
+}
+
+/// What a step left running. Dropping this ends it all, and so does our death.
+#[derive(Debug)]
+pub struct Services(Option<Tree>);
+
+impl Services {
+    /// Lets the services outlive us. Their output is discarded and they hold none of our locks.
+    pub fn release(self) {
+        if let Some(tree) = self.0 {
+            tree.release();
+        }
+    }
+}
+
+impl Supervisor {
+    /// `keeper_program` must call [`crate::keeper::main`] when given [`crate::keeper::ARG`].
+    pub fn new(keeper_program: PathBuf, interrupt: Interrupt) -> Supervisor {
+        Supervisor { keeper_program, interrupt, locks: Vec::new() }
+    }
+
+    /// Has every later keeper hold this file open until its tree is dead.
+    pub fn hold(&mut self, lock: File) {
+        self.locks.push(Arc::new(lock));
+    }
+
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
+    }
+
+    /// Runs a step until its whole tree is dead. After an interrupt nothing is started.
+    pub fn run(&self, launch: &Launch, watcher: &mut dyn Watcher) -> Ended {
+        self.supervise(launch, Leftovers::End, watcher).0
+    }
+
+    /// Runs a step until its command exits, and keeps what it left running.
+    pub fn start_services(&self, launch: &Launch, watcher: &mut dyn Watcher) -> (Ended, Services) {
+        let (ended, tree) = self.supervise(launch, Leftovers::Keep, watcher);
+        (ended, unwatched(tree))
+    }
+
+    /// Starts a command that nobody waits for or listens to.
+    pub(crate) fn start_in_background(&self, launch: &Launch) -> Option<Services> {
+        let tree = Tree::spawn(&self.keeper_program, launch, Leftovers::End, &[]).ok()?;
+        Some(unwatched(Some(tree)))
+    }
+
+    fn supervise(
+        &self,
+        launch: &Launch,
+        leftovers: Leftovers,
+        watcher: &mut dyn Watcher,
+    ) -> (Ended, Option<Tree>) {
+        let watch = Stopwatch::start();
+        let ended =
+            |ending| Ended { ending, started_at: watch.started_at(), elapsed: watch.elapsed() };
+        if self.interrupt.received().is_some() {
+            return (ended(Ending::Stopped(StopReason::Interrupted)), None);
+        }
+        let mut tree = match Tree::spawn(&self.keeper_program, launch, leftovers, &self.locks) {
+            Ok(tree) => tree,
+            Err(error) => {
+                let keeper = self.keeper_program.display();
+                let cause = format!("the keeper {keeper} did not start: {error}");
+                return (ended(Ending::FailedToSpawn(cause)), None);
+            }
+        };
+        let mut patience = Patience::new(launch.idle_timeout);
+        loop {
+            let (mut had_output, mut stop) = (false, None);
+            let ending = tree.pump(TICK, &mut |stream, bytes| {
+                watcher.output(stream, bytes);
+                had_output = true;
+                stop = stop.or(patience.judge(watcher.pulse(), true, watch.elapsed()));
+            });
+            let interrupted = self.interrupt.received().map(|_| StopReason::Interrupted);
+            match (ending, interrupted) {
+                // A shutdown signals every process at once, the step's as well as ours.
+                (Some(Ending::Signalled(_)), Some(reason)) => {
+                    return (ended(Ending::Stopped(reason)), Some(tree));
+                }
+                (Some(ending), _) => return (ended(ending), Some(tree)),
+                (None, _) => {}
+            }
+            if !had_output {
+                stop = patience.judge(watcher.pulse(), false, watch.elapsed());
+            }
+            if let Some(reason) = interrupted.or(stop) {
+                tree.stop(reason);
+            }
+        }
+    }
+}
+
+fn unwatched(mut tree: Option<Tree>) -> Services {
+    if let Some(tree) = &mut tree {
+        tree.discard_output();
+    }
+    Services(tree)
+}
