@@ -13,6 +13,17 @@ use crate::text;
 /// The most of an error's fields that is kept, in characters.
 const LONGEST_DETAIL: usize = 4000;
 
+const MARKS: [&str; 8] = [
+    "rror\"",
+    "\"errorM",
+    "result\"",
+    "rate_limit",
+    "turn.",
+    "failed\"",
+    "synthetic>",
+    "providerId",
+];
+
 lazy_regex! {
     UNREACHED = rules::UNREACHED;
 }
@@ -43,10 +54,7 @@ pub struct Fault {
 /// Whether a JSON line can report a fault or an ending. Most cannot, and are never parsed.
 pub fn may_matter(line: &[u8]) -> bool {
     let holds = |mark: &str| memmem::find(line, mark.as_bytes()).is_some();
-    !line.starts_with(br#"{"type":"user""#)
-        && ["rror\"", "ERROR\"", "result\"", "rate_limit", "turn.", "failed\"", "<synthetic>"]
-            .into_iter()
-            .any(holds)
+    !line.starts_with(br#"{"type":"user""#) && MARKS.into_iter().any(holds)
 }
 
 pub fn read(event: &Value, classifier: &Classifier) -> Event {
@@ -91,6 +99,7 @@ pub fn read(event: &Value, classifier: &Classifier) -> Event {
             fault(&Value::Null, word("/message/errorMessage"), true)
         }
         "message_end" if word("/message/role") == "assistant" => Event::Reply,
+        "auto_retry_start" => fault(&Value::Null, word("/errorMessage"), true),
         // Cline.
         "agent_event" if word("/event/type") == "error" => fault(&event["event"], "", true),
         "agent_event" if word("/event/type").starts_with("content") => Event::Reply,
@@ -104,6 +113,9 @@ pub fn read(event: &Value, classifier: &Classifier) -> Event {
         _ if kind.starts_with("tool") || kind == "user" => Event::Content,
         _ if kind.to_ascii_lowercase().ends_with("error") => fault(event, "", true),
         "" if error.is_object() || event["thrown"].is_string() => fault(event, "", true),
+        "" if event["status"].is_number() && event["providerId"].is_string() => {
+            fault(event, "", true)
+        }
         _ => Event::Content,
     }
 }
@@ -172,14 +184,17 @@ impl<'a> Fields<'a> {
         let folded = wording::fold(detail);
         let status = || self.status.or_else(|| wording::status(&folded).map(|found| found.0));
         let by_status = || wording::signal_of_status(status()?);
-        wording::signal_or_mention(&folded).or_else(by_status).or_else(|| {
+        wording::signal(&folded).or_else(by_status).or_else(|| {
             let reached = !UNREACHED.is_match(&folded);
             let by_code = [
                 (has("auth"), Signal::Auth),
                 (has("rate_limit"), Signal::RateLimit),
                 (has("server_error") && reached, Signal::Overloaded),
             ];
-            by_code.into_iter().find_map(|(applies, signal)| applies.then_some(signal))
+            by_code
+                .into_iter()
+                .find_map(|(applies, signal)| applies.then_some(signal))
+                .or_else(|| wording::signal_or_subject(&folded).filter(|_| reached))
         })
     }
 }

@@ -239,7 +239,11 @@ impl Evidence {
 
 impl Sighting {
     pub fn signal(&self) -> Option<Signal> {
-        self.ruled.or_else(|| wording::signal_or_mention(&wording::fold(&self.lines.join(" "))))
+        let passage = wording::fold(&self.lines.join(" "));
+        // Any program's error can be about a login or a limit; only its wording makes it ours.
+        let vague = self.shape == Shape::Record && !wording::PROVIDER.is_match(&passage);
+        let name = if vague { wording::signal_or_advice } else { wording::signal_or_subject };
+        self.ruled.or_else(|| name(&passage))
     }
 }
 

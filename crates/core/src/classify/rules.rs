@@ -12,7 +12,7 @@ pub const ANCHORS: &[&str] = &[
     "limit", "quota", "credit", "balance", "billing", "payment", "spend", "subscri", " usage",
     "allowance", "upgrade", "overload", "capacity", "demand", "unavailable", "exhausted", "exceed",
     "too l", "too m", "throttl", "context", "auth", "api key", "api_key", "api-key", "credential",
-    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "revoked", "disabled", "resets at", "reset at", "http 4",
+    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "overflow", "maximum ", "revoked", "disabled", "reset", "http 4", "please", "try again",
     "funds", "error", "exception", "failed", "\"result\"", "run_result", "turn.com", "上限", "制限",
 ];
 
@@ -22,7 +22,8 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     // Money that the user must add. These come first, because they borrow the words of the rest.
     (Credit, r"balance (is |has been )?(too low|insufficient|exhausted|depleted|not enough)"),
     (Credit, r"insufficient[ _]?(\w+ )?(balance|credits?|funds|quota)"),
-    (Credit, r"(out of|no|not enough|(requires?|needs?) more|used all (of )?\w+) (\w+ )?credits"),
+    (Credit, r"(out of|no|not enough|(requires?|needs?) more) (\w+ )?credits"),
+    (Credit, r"(used all|used up|depleted|exhausted) (\w+ ){0,4}credits"),
     (Credit, r"credits? (limit )?(is |are |has been |have been )?(reached|exceeded|exhausted|depleted)"),
     (Credit, r"(hit|reached|exceeded) (\S+ ){0,4}(spend(ing)?|billing|credit|budget) (cap|limit)"),
     (Credit, r"(spend(ing)?|billing|key|budget) (hard )?(cap|limit) (has been )?(reached|exceeded)"),
@@ -32,10 +33,10 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Credit, r"subscription (is |has )?(required|expired|inactive|not active)"),
     // A conversation that no longer fits.
     (Context, r"(prompt|input|conversation|context|history)( \w+)? (is |was )?too (long|large)"),
-    (Context, r"context[ _]?(window|length|limit|size)[ _]?(is |was |has been |limit )?(exceeded|reached|full|exhausted)"),
+    (Context, r"context[ _]?(window|length|limit|size)[ _]?(is |was |has been |limit )?(exceeded|reached|full|exhausted|(has )?overflowed)"),
     (Context, r"(exceed(s|ed)?|out of room in|too (long|large) for|reached) (\S+ ){0,5}context[ _](window|length|limit|size)"),
     (Context, r"maximum (context|prompt) length is|context ?overflow ?error|hit a token limit"),
-    (Context, r"(prompt|input) tokens?( count)? (\S+ ){0,2}exceeds? (\S+ ){0,2}(limit|max\w*)"),
+    (Context, r"(prompt|input) tokens?( count)? (\S+ ){0,2}(have )?exceed(s|ed)? (\S+ ){0,2}(limit|max\w*)"),
     (Context, r"exceed(s|ed)? (the )?(model('s)? )?(max(imum)? )?(token limit|number of tokens)"),
     // A plan's allowance, named by its period or its kind.
     (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) (\S+ ){0,3}(usage|session|hourly|daily|weekly|monthly|\w+-hour|free|plan|premium) (\S+ ){0,3}(limits?|quota|allowance)"),
@@ -52,12 +53,13 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (RateLimit, r"resource[ _](has been )?exhausted|exhausted your capacity|レート制限"),
     (RateLimit, r"(tokens|requests) per (min|minute|second) (limit|\(|exceeded)|concurrency limit (reached|exceeded)"),
     (Credit, r"check your plan and billing"),
-    (UsageLimit, r"(hit|reached|exceeded|exhausted|used up) your (\S+ ){0,4}(limits?|quota|allowance|usage)"),
-    (UsageLimit, r"quota[ _]?(is |was |has been )?(exceeded|exhausted|reached)|out of quota"),
+    (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) your (\S+ ){0,4}(limits?|quota|allowance|usage|tokens?)"),
+    (UsageLimit, r"quota[ _]?(is |was |has been )?(exceeded|exhausted|reached|used up|depleted)|out of quota"),
     (Context, r"request[ _]too[ _]large|token limit (exceeded|reached)"),
     // The provider's own trouble.
-    (Overloaded, r"overloaded(_error| errors)?|(at|over) capacity|capacity (constraints|exceeded)"),
-    (Overloaded, r"experiencing (\w+ )?high demand|high demand for"),
+    (Overloaded, r"overloaded(_error| errors|$|[.,:;)\x22]| -| ·| right now| or )|overloadederror"),
+    (Overloaded, r"(at|over) capacity|capacity (constraints|exceeded)"),
+    (Overloaded, r"experiencing (\w+ )?(high|heavy) (demand|load|traffic)|high demand for"),
     (Overloaded, r"(model|provider|api) is (temporarily |currently )?unavailable|serviceunavailable(error|exception)"),
     // A login or a key.
     (Auth, r"(invalid|incorrect|missing|no|expired|wrong)[ _](\w+ )?(x-)?api[ _-]?key"),
@@ -69,10 +71,33 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Auth, r"(failed|unable|not able) to (authenticate|refresh (\w+ )?token)"),
     (Auth, r"(invalid|missing|no|expired) (auth\w* |valid )(credentials?|information|header)"),
     (Auth, r"could not (load|resolve) (the default )?(credentials|authentication)"),
-    (Auth, r"(oauth|access|refresh|auth) (token|session) (\w+ ){0,3}(expired|revoked|invalid(ated)?|used|refreshed)"),
+    (Auth, r"(oauth|access|refresh|auth\w*) (token|session) (\w+ ){0,3}(expired|revoked|invalid(ated)?|used|refreshed)"),
+    (Auth, r"invalid_grant|invalid (oauth|bearer|access) token"),
     (Auth, r"please (run|use) \W?(\S+ ){0,2}/?login|(log|sign) in again|please (log ?in|sign in|re-?authenticate)"),
     (Auth, r"(organization|account) has been (disabled|revoked)"),
 ];
+
+/// Subjects that name the signal of a wording never seen before. They count only in an agent's
+/// error event, or in a line that goes on to give [`ADVICE`].
+#[rustfmt::skip]
+pub const SUBJECTS: &[(Signal, &str)] = &[
+    (Context, r"context (window|length|limit)|reduce the (length|prompt|input)|/compact"),
+    (Credit, r"\bcredits?\b|billing|top[ -]up|recharge|\bbalance\b|\bpayment\b|\bfunds\b"),
+    (Auth, r"\b(sign|log)(g?ing)?[ -]?in\b|credentials|authenticat|api key|token (\w+ ){0,2}expired"),
+    (RateLimit, r"too (quickly|fast|frequent)|slow down|throttl|rate[ -]?limit"),
+    (UsageLimit, r"\bquota\b|\ballowance\b|\busage\b|\b(plan|your|request|message) limits?\b|limit reached"),
+    (Overloaded, r"(server|service|model|provider)s?\b.*\b(busy|unavailable|overloaded|had an error)"),
+    (Overloaded, r"internal (server )?error|service unavailable|bad gateway|upstream error"),
+];
+
+/// What a refusal tells its reader to do or to expect.
+pub const ADVICE: &str = concat!(
+    r"please (try|retry|wait|slow|check your|upgrade|add|recharge|top|contact|reduce|use|switch|log|sign|re-)",
+    r"|(^|[.,;:-] |or )(try again|upgrade (to|your)|purchase|sorry)|(·|∙|\.|it|will) (resets?|renews?) (at|on|in|\d)",
+);
+
+/// Not refused yet.
+pub const FOREWARNING: &str = r"\d%|approaching|heads up|nearing|close to|running low|\bsoon\b";
 
 /// The name of a refusal, short of saying that one happened. It raises a doubt when it is quoted
 /// or is nearly all of its line.
@@ -99,7 +124,7 @@ pub const PROVIDER: &str = concat!(
 pub const THIRD_PARTY: &str = concat!(
     r"^(gh|npm|pnpm|yarn|pip|cargo|curl|wget|remote|docker|ssh|psql|git|kubectl|helm)\b[: ]",
     r"|github api|api\.github\.com|api rate limit exceeded for|secondary rate limit|from daemon|pull rate",
-    r"|\bmcp\b|docker|registry|\.git\b|\[browser\]|failed to load resource|failed for (user|')",
+    r"|\bmcp\b|docker|registry|\.git\b|\[browser\]|failed to load resource|failed for (user|')|url: https?://localhost",
     r"|\b(disk|storage|heap|memory|stack|recursion|thread|file size|upload) (\w+ )?(quota|limit)",
     r"|\b(smtp|stripe|twilio|slack|sendgrid|postgres\w*|mysql|redis|mongo\w*|webhook|database|vercel|netlify)\b",
     r#"|"(get|post|put|patch|delete) /|\b(get|post|put|patch|delete) (/|https?://(localhost|127))"#,
@@ -117,14 +142,14 @@ pub const CONTENT: &str = concat!(
     r"|\w::test|\b(passed|skipped)( \[.*)?$|assertionerror|\bexpect\(|\(\d+ ?ms\)$",
     // Commits, search hits and compiler messages.
     r"|^(commit |\[\S+ )?[0-9a-f]{7,40}\]? [a-z(]|^merge |^(fix|feat|chore|docs|test|refactor)(\(.*\))?!?: ",
-    r"|^[\w./-]+\.[a-z]\w*[:(]\d+[:,)]|^\d+(:|→|\|)\s?\D|^error( ts\d|\[e\d)",
+    r"|^[\w./-]+\.[a-z]\w*[:(]\d+[:,)]|^\d+(:|→|\|)\s*[^\d{ ]|^error( ts\d|\[e\d)|^warning: unused",
 );
 
 /// What introduces an error record: `Error:`, `openai.RateLimitError:`, `Attempt 2 failed:`.
 pub const ERROR_LEAD: &str = concat!(
     r#"(error|exception)( code)?"?\]? ?[:(=]|^\W*(error|err|fatal|critical|warn(ing)?)\b|\[(error|fatal)\]"#,
     r"|level=(error|fatal|warn)|\bfailed( with \w+| to [^:.]*| after [^:]*)?:|\bfailed with\b",
-    r"|(last|unexpected) status|^\w+: [a-z_]+: |^[45]\d\d:? \{|^api error",
+    r"|(last|unexpected) status|^\w+: [a-z_]+: |^[45]\d\d:? [{\x22]|^api error",
 );
 
 /// Words of someone telling what happened or what was built. Refusals do not narrate.
@@ -132,7 +157,7 @@ pub const NARRATION: &str = concat!(
     r"\b(i|i'm|i've|i'll|let me|let's|because|whether|whose|should|now|previously|yesterday\w*|earlier|todo",
     r"|tests?|handl(e|es|ed|er|ing)|shows?|says?|said|prints?|displays?|returns?|throws?|raises?|means?",
     r"|detects?|covers?|simulat\w+|mock\w*|avoid\w*|prevent\w*|add(s|ed)?|fix(es|ed)?|implement\w*|updated",
-    r"|wrote|document\w*|refactor\w*|renamed|removed|checked|verified|answer(s|ed)|users|customers|when|if)\b",
+    r"|wrote|document\w*|refactor\w*|renamed|removed|checked|verified|answer(s|ed)|users|customers|when|if|previous|last (run|night))\b",
 );
 
 /// After a wording, these make it the topic of a sentence: "rate limit exceeded responses now…".
@@ -143,9 +168,18 @@ pub const TOPIC: &str = concat!(
     r"|^[\w ,'-]*\b(now|no longer|never|correctly|is (shown|handled|returned|raised|thrown|logged|retried|treated))\b",
 );
 
+/// The agent speaking. No provider says "I".
+pub const FIRST_PERSON: &str = r"(^| )(i|i'm|i've|i'll|i'd|let me) ";
+
+/// After a wording, these make it the subject of a longer sentence.
+pub const RUNS_ON: &str = concat!(
+    r"^( [\w/'-]+){0,4} (is|are|was|were|only|before|but|so)\b",
+    r"|^( [\w/'-]+){2,}, (the|and|so|which|it)\b",
+);
+
 /// Just before a wording, these say that it did not happen, or has not yet.
 pub const DENIAL: &str = concat!(
-    r"\b(no|not|none|never|without|nor|zero|n't|approaching|nearly|almost|about to|close to|may|might)",
+    r"\b(no|not|none|never|without|nor|zero|n't|approaching|nearly|almost|about to|close to)",
     r" (\S+ ){0,3}\W?$|n't (\S+ ){0,3}\W?$",
 );
 

@@ -18,6 +18,8 @@ lazy_regex! {
     ERROR_LEAD = rules::ERROR_LEAD;
     NARRATION = rules::NARRATION;
     TOPIC = rules::TOPIC;
+    RUNS_ON = rules::RUNS_ON;
+    FIRST_PERSON = rules::FIRST_PERSON;
     DENIAL = rules::DENIAL;
     DENIAL_AFTER = rules::DENIAL_AFTER;
     // What wrappers and loggers put before a line: a time, a journal's host and unit, a tag.
@@ -65,15 +67,23 @@ pub fn of(line: &str, earlier: impl FnOnce() -> Vec<String>) -> Option<Shape> {
     let lead = || ERROR_LEAD.find(&text).map(|found| found.range());
     let status = || lead().and_then(|_| wording::status(&text)).map(|(_, digits)| digits);
     let stated = wording::find(&text).or_else(status);
-    let Some(found) = stated.clone().or_else(|| wording::find_mention(&text)) else {
-        let opens = text.ends_with(b"{") || text.ends_with(b":") || text.ends_with(b"[");
-        return (opens && lead().is_some() && !CONTENT.is_match(&text)).then_some(Shape::Record);
+    let advice = wording::find_advice(&text);
+    let found = stated.clone().or(advice.clone()).or_else(|| wording::find_mention(&text));
+    let Some(found) = found else {
+        // The provider's error in unknown words, or a record that says more on its next lines.
+        let opens = [b"{", b":", b"["].iter().any(|end| text.ends_with(*end));
+        let reports = lead().is_some_and(|lead| {
+            let tells = opens || (lead.start < 16 && PROVIDER.is_match(&text[..lead.end]));
+            tells && !narrates(&text[..lead.start]) && !CONTENT.is_match(&text)
+        });
+        return reports.then_some(Shape::Record);
     };
     if CONTENT.is_match(&text) || line.trim().contains('\t') || is_third_party(&text) {
         return None;
     }
     let shape = match lead().filter(|lead| lead.start <= found.end) {
         Some(lead) if !narrates(&text[..lead.start]) && !is_quoted(&text, &lead) => Shape::Record,
+        _ if advice.is_some_and(|advice| is_plain_advice(&text, &found, &advice)) => Shape::Banner,
         _ => match sentence_shape(&text, &found)? {
             // What curl printed is no more than a mention.
             Shape::Banner if stated.is_none() || text.starts_with(b"http/") => {
@@ -98,6 +108,14 @@ fn narrates(text: &[u8]) -> bool {
     NARRATION.is_match(text)
 }
 
+/// Advice bears a refusal out, however long its sentence, unless someone is telling of it.
+fn is_plain_advice(text: &[u8], found: &Range<usize>, advice: &Range<usize>) -> bool {
+    let told = narrates(&text[..found.start.min(advice.start)])
+        || (found != advice && TOPIC.is_match(&text[found.end..]))
+        || FIRST_PERSON.is_match(text);
+    !told && !is_quoted(text, found)
+}
+
 /// The shape of a line that has a refusal's wording and is no error record.
 fn sentence_shape(text: &[u8], found: &Range<usize>) -> Option<Shape> {
     let (before, after) = (&text[..found.start], &text[found.end..]);
@@ -114,7 +132,10 @@ fn sentence_shape(text: &[u8], found: &Range<usize>) -> Option<Shape> {
     }
     let joined = |byte: Option<&u8>| byte.is_some_and(|byte| b"_/-@".contains(byte));
     let in_name = joined(before.last()) || joined(after.first());
-    let told = narrates(opening) || TOPIC.is_match(after);
+    let told = narrates(opening)
+        || TOPIC.is_match(after)
+        || FIRST_PERSON.is_match(text)
+        || (RUNS_ON.is_match(after) && !text[found.clone()].ends_with(b" is"));
     (!in_name && !told && words(opening) <= LONGEST_OPENING).then_some(Shape::Banner)
 }
 

@@ -84,7 +84,7 @@ fn by_text(
         let confirmed = confirmed(sighting)?;
         // A record that only opens on its first line says nothing there.
         let first = &sighting.lines[0];
-        let opens = sighting.ruled.or(wording::signal_or_mention(&wording::fold(first))).is_none();
+        let opens = sighting.ruled.or(wording::signal_or_subject(&wording::fold(first))).is_none();
         let refusal =
             refusal(signal, if opens { &passage } else { first }, &passage, circumstances);
         Some((Refusal { confirmed, ..refusal }, sighting.line))

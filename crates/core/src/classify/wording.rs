@@ -25,6 +25,8 @@ pub fn compile(pattern: &str) -> Regex {
 lazy_regex! {
     ANY = &rules::WORDINGS.iter().map(|rule| rule.1).collect::<Vec<_>>().join("|");
     MENTION = &rules::MENTIONS.iter().map(|rule| rule.1).collect::<Vec<_>>().join("|");
+    ADVICE = rules::ADVICE;
+    FOREWARNING = rules::FOREWARNING;
     PER_DAY = rules::PER_DAY;
     PER_MINUTE = rules::PER_MINUTE;
     pub PROVIDER = rules::PROVIDER;
@@ -38,6 +40,7 @@ lazy_regex! {
 
 static EACH: LazyLock<RegexSet> = LazyLock::new(|| compile_table(rules::WORDINGS));
 static EACH_MENTION: LazyLock<RegexSet> = LazyLock::new(|| compile_table(rules::MENTIONS));
+static EACH_SUBJECT: LazyLock<RegexSet> = LazyLock::new(|| compile_table(rules::SUBJECTS));
 
 fn compile_table(table: &[(Signal, &str)]) -> RegexSet {
     let patterns = table.iter().map(|rule| rule.1);
@@ -71,9 +74,26 @@ pub fn find_mention(folded: &[u8]) -> Option<Range<usize>> {
     MENTION.find(folded).map(|found| found.range())
 }
 
-/// The signal that the text reports, or else the one that it names.
-pub fn signal_or_mention(folded: &[u8]) -> Option<Signal> {
-    signal(folded).or_else(|| Some(rules::MENTIONS[EACH_MENTION.matches(folded).iter().next()?].0))
+/// Where a line in unknown words gives the advice that comes with a refusal.
+pub fn find_advice(folded: &[u8]) -> Option<Range<usize>> {
+    let advice = ADVICE.find(folded)?;
+    (EACH_SUBJECT.is_match(folded) && !FOREWARNING.is_match(folded)).then(|| advice.range())
+}
+
+/// The signal that the text reports, or else the one that it names or is about.
+pub fn signal_or_subject(folded: &[u8]) -> Option<Signal> {
+    let first = |set: &RegexSet, table: &[(Signal, &str)]| {
+        set.matches(folded).iter().next().map(|index| table[index].0)
+    };
+    signal(folded)
+        .or_else(|| first(&EACH_MENTION, rules::MENTIONS))
+        .or_else(|| first(&EACH_SUBJECT, rules::SUBJECTS))
+}
+
+/// The signal that the text reports, or else the one that it gives advice on.
+pub fn signal_or_advice(folded: &[u8]) -> Option<Signal> {
+    let named = || find_advice(folded).or_else(|| find_mention(folded));
+    signal(folded).or_else(|| named().and_then(|_| signal_or_subject(folded)))
 }
 
 /// The first HTTP status that the text reports, and where its digits stand.
