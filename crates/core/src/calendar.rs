@@ -1,7 +1,13 @@
-//! The English names of months, days and zones, as messages and logs write them.
+//! Dates as people write them: the English names of months, days and zones.
 
+use jiff::Timestamp;
 use jiff::civil::Weekday;
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
+
+/// An instant for people: `2026-03-02 18:43`, on the clocks of `zone`.
+pub fn minute(time: Timestamp, zone: &TimeZone) -> String {
+    zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+}
 
 /// The position of the name that `word` spells or abbreviates to three letters or more.
 fn position(names: &str, word: &[u8]) -> Option<i8> {

@@ -72,6 +72,8 @@ impl Run {
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     Loop,
+    /// Read from a log that something else wrote.
+    Log,
 }
 
 /// How a run turned out.

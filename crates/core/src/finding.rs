@@ -1,0 +1,89 @@
+//! What a check says: pass, a finding, or that it could not judge.
+
+use serde::{Deserialize, Serialize};
+
+use crate::refusal::Signal;
+
+/// A check's answer. Missing information is never a pass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Pass,
+    Finding(Finding),
+    /// The text says what was missing.
+    NotJudged(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// No run started when one was due.
+    Missed,
+    /// A run started and never ended.
+    Lost,
+    Failed,
+    TimedOut,
+    UsageLimit,
+    RateLimit,
+    Overloaded,
+    Auth,
+    Credit,
+    Context,
+    /// A run printed next to nothing.
+    RanEmpty,
+    /// A run printed what the one before it printed.
+    RepeatedOutput,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Can wait for a digest.
+    Nudge,
+    /// Someone should look now.
+    Page,
+}
+
+impl Finding {
+    pub fn page(kind: Kind, message: impl Into<String>) -> Finding {
+        Finding { kind, severity: Severity::Page, message: message.into() }
+    }
+
+    pub fn nudge(kind: Kind, message: impl Into<String>) -> Finding {
+        Finding { kind, severity: Severity::Nudge, message: message.into() }
+    }
+}
+
+impl Answer {
+    pub fn into_finding(self) -> Option<Finding> {
+        match self {
+            Answer::Finding(finding) => Some(finding),
+            Answer::Pass | Answer::NotJudged(_) => None,
+        }
+    }
+}
+
+impl From<Finding> for Answer {
+    fn from(finding: Finding) -> Answer {
+        Answer::Finding(finding)
+    }
+}
+
+impl From<Signal> for Kind {
+    fn from(signal: Signal) -> Kind {
+        match signal {
+            Signal::UsageLimit => Kind::UsageLimit,
+            Signal::RateLimit => Kind::RateLimit,
+            Signal::Overloaded => Kind::Overloaded,
+            Signal::Auth => Kind::Auth,
+            Signal::Credit => Kind::Credit,
+            Signal::Context => Kind::Context,
+        }
+    }
+}
