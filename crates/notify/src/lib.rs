@@ -1,0 +1,19 @@
+//! Reaches people: chat services, webhooks, a shell command and Healthchecks-style pings.
+//!
+//! A [`Channel`] sends a [`Message`] within its service's limits. Whatever the message holds stays
+//! text, and no error names a secret.
+
+mod channel;
+mod config;
+mod fit;
+pub mod http;
+mod message;
+mod ping;
+mod secrets;
+mod services;
+
+pub use channel::{Channel, SendError};
+pub use config::{ChannelConfig, ChannelKind, Channels, ChatId};
+pub use message::{Event, Message};
+pub use ping::Ping;
+pub use secrets::{Hider, Secrets, Variables};
