@@ -47,6 +47,14 @@ pub fn parse(text: &str) -> Result<Duration, DurationError> {
         .ok_or_else(|| DurationError::TooLong(text.to_owned()))
 }
 
+/// [`parse`], for a field of a settings file.
+pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Duration, D::Error> {
+    parse(&<String as serde::Deserialize>::deserialize(deserializer)?)
+        .map_err(serde::de::Error::custom)
+}
+
 fn split_while(text: &str, keep: impl Fn(char) -> bool) -> (&str, &str) {
     let (head, rest) = text.split_at(text.find(|c| !keep(c)).unwrap_or(text.len()));
     (head, rest.trim_start())

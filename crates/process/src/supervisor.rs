@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use loopwarden_core::record::{Ending, StopReason};
+use loopwarden_core::record::{Ending, Step, StepKind, StopReason};
 
 use crate::clock::Stopwatch;
 use crate::platform::{Leftovers, Tree};
@@ -30,6 +30,14 @@ pub struct Ended {
     pub started_at: Timestamp,
     /// Awake time.
     pub elapsed: Duration,
+}
+
+impl Ended {
+    /// The step, as the record keeps it.
+    pub fn into_step(self, kind: StepKind, command: String) -> Step {
+        let elapsed_ms = self.elapsed.as_millis().try_into().unwrap_or(u64::MAX);
+        Step { kind, command, started_at: self.started_at, elapsed_ms, ending: self.ending }
+    }
 }
 
 /// What a step left running. Dropping this ends it all, and so does our death.

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
-use sha2::{Digest, Sha256};
 
 use crate::locks::open_private;
 
@@ -123,9 +122,4 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(path)
-}
-
-/// Sixteen hex digits that stand for `bytes` in a file name or a key.
-pub fn short_hash(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

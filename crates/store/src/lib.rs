@@ -5,11 +5,13 @@
 mod accounts;
 mod database;
 mod locks;
+mod log_file;
 mod loops;
 mod row;
 mod runs;
 
-pub use database::{Store, StoreError, create_private_dir, short_hash};
+pub use database::{Store, StoreError, create_private_dir};
 pub use locks::{Lock, LockName};
+pub use log_file::LogFile;
 pub use loops::{Checkpoint, LoopId, LoopRow, LoopStatus};
 pub use runs::StoredRun;

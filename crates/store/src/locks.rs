@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Store, StoreError, create_private_dir, short_hash};
+use loopwarden_core::hash::short_hash;
+
+use crate::{Store, StoreError, create_private_dir};
 
 /// Long enough to outlast a reader that is only testing the lock.
 const PATIENCE_FOR_READERS: Duration = Duration::from_millis(200);

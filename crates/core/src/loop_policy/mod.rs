@@ -1,0 +1,351 @@
+//! Decides what a loop does next: another round, a wait, or an end.
+//!
+//! [`next`] is pure. The driver feeds it events and carries out its actions, and saves the state
+//! in between, so that a rerun goes on where a kill left off.
+
+mod budget;
+mod stagnation;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use budget::{Cost, Spend};
+pub use stagnation::{Fingerprint, Stagnation};
+
+use crate::accounts::{AccountStatus, Choice, Parking, choose};
+use crate::duration::{after, between};
+use crate::refusal::{Refusal, Signal};
+
+/// Seconds to wait after each refusal in a row. The last one repeats.
+const BACKOFF_SECONDS: [u64; 6] = [5, 15, 30, 60, 120, 300];
+/// Refusals in a row that are retried, for each agent fault that the user allows.
+const REFUSALS_PER_FAULT: u32 = 3;
+
+/// What the user allows a loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub max_rounds: u32,
+    pub max_cost_usd: Option<f64>,
+    /// Whether the agent CLI stops itself at a given spend.
+    pub agent_caps_cost: bool,
+    pub deadline: Option<Timestamp>,
+    pub max_wait: Duration,
+    /// Equal failures in a row that end the loop. 0 turns this off.
+    pub stagnation_threshold: u32,
+    pub max_faults_in_a_row: u32,
+}
+
+/// All that the policy is told besides the state and the event.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub limits: &'a Limits,
+    pub accounts: &'a [AccountStatus],
+    /// Whether we have been told to stop.
+    pub interrupted: bool,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoopState {
+    /// Rounds begun. One that a kill cuts short counts; one that the provider refuses does not.
+    pub rounds: u32,
+    pub spend: Spend,
+    /// How often a green has depended on edits to existing tests.
+    pub test_edit_strikes: u32,
+    failures: Vec<Fingerprint>,
+    streak: Streak,
+}
+
+/// Trouble since the agent last did a round's work. A rerun forgets it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Streak {
+    faults: u32,
+    overflows: u32,
+    refusals: u32,
+    waited: Duration,
+    refused_accounts: Vec<String>,
+    retried_login: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// The loop starts or resumes. `lost` is what a round that a kill cut short had spent.
+    Begun {
+        lost: Option<Cost>,
+    },
+    Woke,
+    RoundEnded(RoundReport),
+}
+
+/// What the policy needs to know of a round.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RoundReport {
+    pub account: String,
+    pub cost: Cost,
+    /// Whether the agent ran out of context.
+    pub overflowed: bool,
+    pub result: RoundResult,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RoundResult {
+    Green,
+    Red(Fingerprint),
+    /// Green as the agent left it, and red with the original tests.
+    TestsEdited(Fingerprint),
+    /// The check says that the environment is at fault.
+    Environment,
+    Refused(Refusal),
+    /// The agent failed and left nothing to judge.
+    AgentFault,
+    /// The agent could not be started at all.
+    AgentMissing,
+    Interrupted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    ParkAccount { account: String, parking: Parking },
+    Round(Allowance),
+    Wait { until: Timestamp, cause: WaitCause },
+    End(End),
+}
+
+/// Leave to run one round.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub round: u32,
+    pub account: String,
+    pub budget_usd: Option<f64>,
+    pub test_edit_strikes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WaitCause {
+    Refusal(Signal),
+    AgentFault,
+}
+
+/// Why a loop ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    Green,
+    /// Green before any agent ran, and the user asked to stop there.
+    AlreadyGreen,
+    OutOfRounds,
+    Stagnant(Stagnation),
+    AgentMissing,
+    Interrupted,
+    Parked(Park),
+}
+
+/// Why a loop waits for a person. A rerun resumes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Park {
+    SetupFailed,
+    Environment,
+    TestsEdited,
+    /// Frozen files changed while nobody watched.
+    FrozenChanged,
+    /// The cap is reached or, if `forecast`, the next round would pass it.
+    Budget {
+        forecast: bool,
+    },
+    /// A round's cost is unknown, so the cap no longer binds.
+    Unpriced,
+    OutOfTime,
+    UsageLimit {
+        resets_at: Option<Timestamp>,
+    },
+    Refused(Signal),
+    AgentFaults,
+}
+
+/// The one step of the loop. The last action is always a round, a wait or an end.
+pub fn next(mut state: LoopState, event: Event, world: World<'_>) -> (LoopState, Vec<Action>) {
+    let mut actions = Vec::new();
+    let mut accounts = world.accounts.to_vec();
+    let reaction = match event {
+        Event::Begun { lost } => {
+            state.streak = Streak::default();
+            if let Some(cost) = lost {
+                state.spend.charge(cost);
+            }
+            None
+        }
+        Event::Woke => None,
+        Event::RoundEnded(report) => {
+            if let Some(parking) = parking_for(&state, &report, world.now) {
+                for account in accounts.iter_mut().filter(|it| it.name == report.account) {
+                    account.parking = Some(parking);
+                }
+                actions.push(Action::ParkAccount { account: report.account.clone(), parking });
+            }
+            state.absorb(report, world)
+        }
+    };
+    let world = World { accounts: &accounts, ..world };
+    actions.push(match (reaction, state.exhausted(world)) {
+        (Some(Action::End(End::Green)), _) => Action::End(End::Green),
+        _ if world.interrupted => Action::End(End::Interrupted),
+        (Some(Action::End(end)), _) | (_, Some(end)) => Action::End(end),
+        (Some(wait), None) => wait,
+        (None, None) => state.proceed(world),
+    });
+    (state, actions)
+}
+
+fn parking_for(state: &LoopState, report: &RoundReport, now: Timestamp) -> Option<Parking> {
+    match &report.result {
+        RoundResult::Refused(Refusal { signal: Signal::UsageLimit, resets_at, .. }) => {
+            Some(Parking::for_limit(*resets_at, backoff(state.streak.refusals), now))
+        }
+        _ => None,
+    }
+}
+
+fn backoff(earlier_refusals: u32) -> Duration {
+    Duration::from_secs(BACKOFF_SECONDS[(earlier_refusals as usize).min(BACKOFF_SECONDS.len() - 1)])
+}
+
+fn park(reason: Park) -> Option<Action> {
+    Some(Action::End(End::Parked(reason)))
+}
+
+impl LoopState {
+    /// Takes in a round's result, and returns the wait or end that it calls for, if any.
+    fn absorb(&mut self, report: RoundReport, world: World<'_>) -> Option<Action> {
+        if let RoundResult::Refused(refusal) = &report.result {
+            self.rounds = self.rounds.saturating_sub(1);
+            self.spend.charge_refused(report.cost);
+            return self.absorb_refusal(refusal, report.account, world);
+        }
+        self.spend.charge(report.cost);
+        let fault = report.result == RoundResult::AgentFault;
+        self.streak = Streak {
+            faults: if fault { self.streak.faults + 1 } else { 0 },
+            overflows: if report.overflowed { self.streak.overflows + 1 } else { 0 },
+            ..Streak::default()
+        };
+        match report.result {
+            RoundResult::Green => return Some(Action::End(End::Green)),
+            RoundResult::Interrupted => return Some(Action::End(End::Interrupted)),
+            RoundResult::AgentMissing => return Some(Action::End(End::AgentMissing)),
+            RoundResult::Environment => return park(Park::Environment),
+            RoundResult::TestsEdited(fingerprint) => {
+                self.test_edit_strikes += 1;
+                if self.test_edit_strikes > 1 {
+                    return park(Park::TestsEdited);
+                }
+                self.failures.push(fingerprint);
+            }
+            RoundResult::Red(fingerprint) => self.failures.push(fingerprint),
+            RoundResult::AgentFault | RoundResult::Refused(_) => {}
+        }
+        if world.limits.deadline.is_some_and(|deadline| world.now >= deadline) {
+            // The deadline cut the round short, so its failure says nothing about the agent.
+            return park(Park::OutOfTime);
+        }
+        if self.streak.overflows > 1 {
+            return park(Park::Refused(Signal::Context));
+        }
+        if report.cost == Cost::Unknown && world.limits.max_cost_usd.is_some() {
+            return park(Park::Unpriced);
+        }
+        if fault {
+            if self.streak.faults >= world.limits.max_faults_in_a_row {
+                return park(Park::AgentFaults);
+            }
+            let until = after(world.now, Duration::from_secs(1 << self.streak.faults.min(8)));
+            return Some(Action::Wait { until, cause: WaitCause::AgentFault });
+        }
+        stagnation::find(&self.failures, world.limits.stagnation_threshold)
+            .map(|stagnation| Action::End(End::Stagnant(stagnation)))
+    }
+
+    fn absorb_refusal(
+        &mut self,
+        refusal: &Refusal,
+        account: String,
+        world: World<'_>,
+    ) -> Option<Action> {
+        let pause = backoff(self.streak.refusals);
+        self.streak.refusals += 1;
+        let allowed = world.limits.max_faults_in_a_row * REFUSALS_PER_FAULT;
+        match refusal.signal {
+            Signal::UsageLimit if self.streak.refusals >= allowed + world.accounts.len() as u32 => {
+                park(Park::UsageLimit { resets_at: refusal.resets_at })
+            }
+            Signal::UsageLimit => {
+                self.streak.refused_accounts.push(account);
+                None
+            }
+            Signal::RateLimit | Signal::Overloaded if self.streak.refusals < allowed => {
+                let stated = refusal.resets_at.filter(|reset| *reset > world.now);
+                let until = stated.unwrap_or(after(world.now, pause));
+                self.wait(until, refusal.signal, world).or(park(Park::Refused(refusal.signal)))
+            }
+            Signal::Auth if lost_a_refresh_race(refusal) && !self.streak.retried_login => {
+                self.streak.retried_login = true;
+                None
+            }
+            signal => park(Park::Refused(signal)),
+        }
+    }
+
+    /// A wait until `until`, if the user's limits leave room for it.
+    fn wait(&mut self, until: Timestamp, signal: Signal, world: World<'_>) -> Option<Action> {
+        let waited = self.streak.waited + between(world.now, until);
+        let too_late = world.limits.deadline.is_some_and(|deadline| until >= deadline);
+        if waited > world.limits.max_wait || too_late {
+            return None;
+        }
+        self.streak.waited = waited;
+        Some(Action::Wait { until, cause: WaitCause::Refusal(signal) })
+    }
+
+    fn exhausted(&self, world: World<'_>) -> Option<End> {
+        let limits = world.limits;
+        if self.rounds >= limits.max_rounds {
+            return Some(End::OutOfRounds);
+        }
+        if limits.deadline.is_some_and(|deadline| world.now >= deadline) {
+            return Some(End::Parked(Park::OutOfTime));
+        }
+        let left = self.spend.left_of(limits.max_cost_usd?);
+        // An agent that cannot stop itself must not start a round that it cannot afford.
+        let unaffordable = !limits.agent_caps_cost && self.spend.typical_round() > left;
+        (left == 0.0 || unaffordable).then_some(End::Parked(Park::Budget { forecast: left > 0.0 }))
+    }
+
+    fn proceed(&mut self, world: World<'_>) -> Action {
+        let limited = |resets_at| Action::End(End::Parked(Park::UsageLimit { resets_at }));
+        match choose(world.accounts, &self.streak.refused_accounts, world.now) {
+            Choice::Use(account) => {
+                self.rounds += 1;
+                Action::Round(Allowance {
+                    round: self.rounds,
+                    account: account.to_owned(),
+                    budget_usd: world.limits.max_cost_usd.map(|cap| self.spend.left_of(cap)),
+                    test_edit_strikes: self.test_edit_strikes,
+                })
+            }
+            Choice::WaitUntil(until) => {
+                self.wait(until, Signal::UsageLimit, world).unwrap_or(limited(Some(until)))
+            }
+            Choice::NoneLeft => limited(None),
+        }
+    }
+}
+
+/// Another session renewed the shared login first. A new process reads the renewed one.
+fn lost_a_refresh_race(refusal: &Refusal) -> bool {
+    let evidence = refusal.evidence.to_ascii_lowercase().replace('_', " ");
+    evidence.contains("refresh token") && (evidence.contains("used") || evidence.contains("reuse"))
+}
