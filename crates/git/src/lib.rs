@@ -1,1 +1,14 @@
-//! See docs/architecture.md.
+//! Snapshots of a work tree, kept as git objects under our own refs.
+//!
+//! Everything goes through the git CLI and a private index, so the user's HEAD, index and stash
+//! are never touched.
+
+mod repository;
+mod restore;
+mod snapshots;
+mod trees;
+
+pub use repository::{GitError, Repository};
+pub use restore::Restored;
+pub use snapshots::{Head, LARGEST_FILE, Skip, Snapshot, Snapshots, blocking_ancestor};
+pub use trees::{Change, Entry, TreeId};

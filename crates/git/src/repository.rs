@@ -1,0 +1,178 @@
+//! Finds a repository and runs git in it, with all that an agent could have rigged turned off.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use loopwarden_core::{path, text};
+use loopwarden_process::{HelperError, run_helper};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+const LARGEST_OUTPUT: usize = 512 << 20;
+
+/// Hooks and monitors run code from the repository; the rest could make git overlook a change,
+/// or write beside the user's index.
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.untrackedCache=false",
+    "core.splitIndex=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "core.safecrlf=false",
+    "core.quotePath=false",
+    "index.skipHash=true",
+    "gc.auto=0",
+];
+
+/// Set when we are called from a git hook or alias, and meant for that git alone.
+const INHERITED: &[&str] = &["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("{} is not in a git repository", .0.display())]
+    NotARepository(PathBuf),
+    #[error("cannot run git: {0}")]
+    Unavailable(#[from] HelperError),
+    #[error("git {command} failed: {message}")]
+    Failed { command: String, message: String },
+    #[error("cannot use {}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+}
+
+impl GitError {
+    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> GitError {
+        move |source| GitError::Io { path: path.to_owned(), source }
+    }
+}
+
+/// A git work tree.
+#[derive(Clone, Debug)]
+pub struct Repository {
+    top: PathBuf,
+    git_dir: PathBuf,
+}
+
+impl Repository {
+    /// The work tree that holds `directory`.
+    pub fn discover(directory: &Path) -> Result<Repository, GitError> {
+        let mut command = bare_git();
+        command.arg("-C").arg(directory).args([
+            "rev-parse",
+            "--show-toplevel",
+            "--absolute-git-dir",
+        ]);
+        let output = match finish(command, "rev-parse", b"") {
+            Err(GitError::Failed { message, .. }) if message.contains("not a git repository") => {
+                Vec::new()
+            }
+            result => result?,
+        };
+        let mut lines = fields(&output, b'\n').map(path::from_bytes);
+        match (lines.next(), lines.next()) {
+            (Some(top), Some(git_dir)) => Ok(Repository { top, git_dir }),
+            _ => Err(GitError::NotARepository(directory.to_owned())),
+        }
+    }
+
+    /// Makes `directory` a new, empty repository.
+    pub fn init(directory: &Path) -> Result<(), GitError> {
+        let mut command = bare_git();
+        command.args(["init", "--quiet", "--template="]).arg(directory);
+        finish(command, "init", b"").map(drop)
+    }
+
+    /// The installed git's own words for its version.
+    pub fn git_version() -> Result<String, GitError> {
+        let mut command = bare_git();
+        command.arg("--version");
+        Ok(line(&finish(command, "--version", b"")?))
+    }
+
+    /// The top of the work tree. Every path in this crate is relative to it.
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    pub(crate) fn users_index(&self) -> PathBuf {
+        self.git_dir.join("index")
+    }
+
+    pub(crate) fn git(&self, subcommand: &'static str) -> Call {
+        let mut command = bare_git();
+        command
+            .current_dir(&self.top)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.top);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).arg(subcommand);
+        Call { command, subcommand }
+    }
+}
+
+/// One git command, being put together.
+pub(crate) struct Call {
+    command: Command,
+    subcommand: &'static str,
+}
+
+impl Call {
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
+        self.command.args(args);
+        self
+    }
+
+    pub(crate) fn index(mut self, index: &Path) -> Call {
+        self.command.env("GIT_INDEX_FILE", index);
+        self
+    }
+
+    pub(crate) fn output(self) -> Result<Vec<u8>, GitError> {
+        self.feed(b"")
+    }
+
+    pub(crate) fn feed(self, stdin: &[u8]) -> Result<Vec<u8>, GitError> {
+        finish(self.command, self.subcommand, stdin)
+    }
+}
+
+fn bare_git() -> Command {
+    let mut command = Command::new("git");
+    for name in INHERITED {
+        command.env_remove(name);
+    }
+    command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_REPLACE_OBJECTS", "1");
+    command.env("GIT_TERMINAL_PROMPT", "0");
+    command
+}
+
+fn finish(mut command: Command, name: &str, stdin: &[u8]) -> Result<Vec<u8>, GitError> {
+    let output = run_helper(&mut command, stdin, TIMEOUT, LARGEST_OUTPUT)?;
+    // check-ignore answers "none of them" with 1.
+    if output.status.success() || (name == "check-ignore" && output.status.code() == Some(1)) {
+        return Ok(output.stdout);
+    }
+    let message = text::one_line(&String::from_utf8_lossy(&output.stderr), 500);
+    Err(GitError::Failed { command: name.to_owned(), message })
+}
+
+/// The non-empty fields of git's output.
+pub(crate) fn fields(output: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    output.split(move |byte| *byte == separator).filter(|field| !field.is_empty())
+}
+
+/// Paths as `-z --stdin` reads them.
+pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    let mut list = Vec::new();
+    for item in paths {
+        list.extend(path::to_bytes(item.as_ref()));
+        list.push(0);
+    }
+    list
+}
+
+pub(crate) fn line(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).trim().to_owned()
+}
