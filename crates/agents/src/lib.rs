@@ -1,1 +1,20 @@
-//! See docs/architecture.md.
+//! Speaks each agent CLI: how to start it, as whom, and what its output means.
+//!
+//! A [`Runtime`] is one CLI's adapter. An [`Agent`] is a runtime with a model and an [`Account`];
+//! calling it gives a [`Reply`].
+
+mod accounts;
+mod call;
+mod environment;
+mod prices;
+mod reading;
+mod runtime;
+mod runtimes;
+
+pub use accounts::{Account, AccountConfig, AccountError, accounts_for};
+pub use call::{Activity, Agent, Caller, Reply, Task};
+pub use environment::Environment;
+pub use prices::{Price, Prices};
+pub use reading::{Decoder, Reader, Reading, ToolEvent};
+pub use runtime::{Costing, Login, Options, Runtime, Sandbox};
+pub use runtimes::{RUNTIMES, runtime_named};

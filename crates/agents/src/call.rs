@@ -1,0 +1,231 @@
+//! Calls an agent once: starts it under the supervisor, follows it, and says how it went.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use loopwarden_core::classify::{Circumstances, Classifier, Scanner};
+use loopwarden_core::loop_policy::Cost;
+use loopwarden_core::record::{Ending, Step, StepKind, StopReason, Stream};
+use loopwarden_core::refusal::{Refusal, Signal};
+use loopwarden_core::usage::{CostSource, Usage, dollars};
+use loopwarden_core::{duration, text};
+use loopwarden_process::clock::{self, Stopwatch};
+use loopwarden_process::{Capture, Ended, Input, Launch, Pulse, Supervisor, Watcher};
+use serde::{Deserialize, Serialize};
+
+use crate::{Account, Costing, Options, Prices, Reader, Reading, Runtime, ToolEvent};
+
+const POLL_EVERY: Duration = Duration::from_millis(500);
+
+/// Who is called.
+#[derive(Clone)]
+pub struct Agent {
+    pub runtime: &'static dyn Runtime,
+    pub model: Option<String>,
+    pub options: Options,
+    pub account: Account,
+}
+
+/// What it is asked, and within which bounds.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub prompt: String,
+    pub directory: PathBuf,
+    pub budget_usd: Option<f64>,
+    pub timeout: Duration,
+    pub idle_timeout: Duration,
+}
+
+/// What happens while it works.
+pub enum Activity<'a> {
+    Output(Stream, &'a [u8]),
+    Tool(ToolEvent),
+    /// Its usage so far has changed.
+    Spent(Usage),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub step: Step,
+    /// Why the call failed. `None` means a successful final event and no error on the last message.
+    pub fault: Option<String>,
+    /// Set only if the call failed and the classifier confirmed why.
+    pub refusal: Option<Refusal>,
+    pub text: String,
+    pub session: Option<String>,
+    pub usage: Usage,
+    pub cost: Cost,
+}
+
+/// What every call needs.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub supervisor: &'a Supervisor,
+    pub classifier: &'a Classifier,
+    pub prices: &'a Prices,
+}
+
+impl Caller<'_> {
+    pub fn call(&self, agent: &Agent, task: &Task, observe: &mut dyn FnMut(Activity<'_>)) -> Reply {
+        let launch = launch(agent, task);
+        let mut follower = Follower {
+            meter: Meter { prices: self.prices, agent },
+            budget_usd: task.budget_usd.filter(|_| agent.runtime.costing() != Costing::Capped),
+            reader: Reader::new(agent.runtime.decoder(&agent.account.environment)),
+            scanner: self.classifier.scanner(),
+            stderr: Capture::new(4096),
+            polled: Stopwatch::start(),
+            usage: Usage::default(),
+            observe,
+        };
+        let ended = self.supervisor.run(&launch, &mut follower);
+        let Follower { meter, reader, scanner, stderr, observe, .. } = follower;
+        let mut reading = reader.finish();
+        reading.take_events().into_iter().for_each(|event| observe(Activity::Tool(event)));
+
+        let usage = meter.usage(&reading);
+        let mut fault = fault(&ended.ending, &reading, &stderr.text(), task);
+        let circumstances = Circumstances {
+            ending: Some(ended.ending.clone()),
+            runtime: Some(agent.runtime.name()),
+            now: clock::now(),
+            zone: clock::zone(),
+        };
+        // A success that the CLI vouches for stands, whatever its reply talks about.
+        let vouched = fault.is_none() && (reading.tools_used > 0 || usage.cost_usd > Some(0.0));
+        let mut refusal = scanner.finish(&circumstances).filter(|it| it.confirmed && !vouched);
+        if let Some(refusal) = &mut refusal {
+            if refusal.signal == Signal::UsageLimit {
+                refusal.resets_at = reading.resets_at.or(refusal.resets_at);
+            }
+            fault = Some(format!("{}: {}", refusal.signal, text::one_line(&refusal.evidence, 300)));
+        }
+        let cut_off = matches!(ended.ending, Ending::Stopped(_) | Ending::Signalled(_));
+        let cost = match usage.cost_usd {
+            Some(usd) if reading.usage_is_final || !cut_off => Cost::Known(usd),
+            seen if cut_off && fault.is_some() => Cost::AtLeast(seen.unwrap_or(0.0)),
+            None if fault.is_some() && reading.tools_used == 0 => Cost::Known(0.0),
+            None if fault.is_some() => Cost::AtLeast(0.0),
+            seen => seen.map_or(Cost::Unknown, Cost::AtLeast),
+        };
+        let (step, text, session) = (step(&launch, ended), reading.reply, reading.session);
+        Reply { step, fault, refusal, text, session, usage, cost }
+    }
+}
+
+fn launch(agent: &Agent, task: &Task) -> Launch {
+    let program: Vec<_> =
+        agent.runtime.program().map(std::ffi::OsString::from).into_iter().collect();
+    let mut launch = Launch::new(program, task.directory.clone(), task.timeout);
+    launch.env = agent.account.environment.changes();
+    // Some CLIs believe an inherited PWD over their real directory.
+    launch.env.push(("PWD".into(), Some(task.directory.clone().into())));
+    launch.stdin = Input::Bytes(task.prompt.clone().into_bytes());
+    launch.idle_timeout = Some(task.idle_timeout);
+    agent.runtime.prepare(agent, task, &mut launch);
+    launch
+}
+
+fn step(launch: &Launch, ended: Ended) -> Step {
+    let words: Vec<_> = launch.argv.iter().map(|word| word.to_string_lossy()).collect();
+    ended.into_step(StepKind::Agent, text::one_line(&words.join(" "), 500))
+}
+
+/// What we did to the process outranks its events, and they outrank its exit status.
+fn fault(ending: &Ending, reading: &Reading, stderr: &str, task: &Task) -> Option<String> {
+    let said = || match text::one_line(&text::tail(stderr.trim(), 300), 300) {
+        nothing if nothing.is_empty() => nothing,
+        words => format!(": {words}"),
+    };
+    Some(match (ending, &reading.result) {
+        (Ending::Stopped(StopReason::Timeout), _) => {
+            format!("timed out after {}", duration::format(task.timeout))
+        }
+        (Ending::Stopped(StopReason::Idle), _) => {
+            format!("hung: silent for {} with no tool running", duration::format(task.idle_timeout))
+        }
+        (Ending::Stopped(StopReason::Requested), _) => match task.budget_usd {
+            Some(budget) if !reading.hopeless => {
+                format!("stopped at its budget of {}", dollars(budget))
+            }
+            _ => "stopped while it retried a request that cannot succeed".to_owned(),
+        },
+        (Ending::Stopped(StopReason::Interrupted) | Ending::FailedToSpawn(_), _) => {
+            ending.to_string()
+        }
+        (_, Some(Err(error))) => text::one_line(error, 300),
+        (Ending::Exited(0) | Ending::Stopped(StopReason::Lingered), Some(Ok(()))) => return None,
+        (Ending::Exited(0), None) => format!("exited without a result{}", said()),
+        _ => format!("{ending}{}", said()),
+    })
+}
+
+/// Puts a price on what has been read.
+#[derive(Clone, Copy)]
+struct Meter<'a> {
+    prices: &'a Prices,
+    agent: &'a Agent,
+}
+
+impl Meter<'_> {
+    fn usage(&self, reading: &Reading) -> Usage {
+        let used_tokens = reading.tokens.is_some_and(|tokens| tokens != Default::default());
+        // A cost of 0 beside real tokens means that the CLI does not know the price.
+        let reported = reading.cost_usd.filter(|usd| *usd > 0.0 || (*usd == 0.0 && !used_tokens));
+        let estimated = || {
+            let (tokens, mut models) =
+                (reading.tokens?, reading.model.iter().chain(&self.agent.model));
+            let price = models.find_map(|model| self.prices.get(model))?;
+            Some((price.of(tokens), CostSource::Estimated))
+        };
+        let (cost_usd, cost_source) =
+            reported.map(|usd| (usd, CostSource::Provider)).or_else(estimated).unzip();
+        Usage { cost_usd, cost_source, turns: reading.turns, tokens: reading.tokens }
+    }
+}
+
+struct Follower<'a> {
+    meter: Meter<'a>,
+    /// The budget, if it falls to us to enforce it.
+    budget_usd: Option<f64>,
+    reader: Reader,
+    scanner: Scanner,
+    stderr: Capture,
+    polled: Stopwatch,
+    usage: Usage,
+    observe: &'a mut dyn FnMut(Activity<'_>),
+}
+
+impl Watcher for Follower<'_> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        (self.observe)(Activity::Output(stream, bytes));
+        self.scanner.feed(stream, bytes);
+        self.reader.feed(stream, bytes);
+        if stream == Stream::Stderr {
+            self.stderr.push(bytes);
+        }
+        for event in self.reader.reading.take_events() {
+            (self.observe)(Activity::Tool(event));
+        }
+    }
+
+    fn pulse(&mut self) -> Pulse {
+        if self.polled.elapsed() >= POLL_EVERY {
+            self.reader.poll();
+            self.polled = Stopwatch::start();
+        }
+        let reading = &self.reader.reading;
+        let usage = self.meter.usage(reading);
+        if usage != self.usage {
+            self.usage = usage;
+            (self.observe)(Activity::Spent(usage));
+        }
+        let spent = self.budget_usd.zip(usage.cost_usd).is_some_and(|(budget, usd)| usd >= budget);
+        match reading {
+            _ if reading.result.is_some() => Pulse::Finished,
+            _ if reading.hopeless || spent => Pulse::Stop,
+            _ if reading.is_busy() => Pulse::Busy,
+            _ => Pulse::Quiet,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Prices tokens for the CLIs that report no cost.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use loopwarden_core::usage::Tokens;
+use serde::{Deserialize, Deserializer};
+
+static BUILT_IN: LazyLock<BTreeMap<String, Price>> = LazyLock::new(|| {
+    toml::from_str(include_str!("prices.toml")).expect("a test reads the built-in prices")
+});
+
+/// Dollars per million tokens.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: Rate,
+    pub output: Rate,
+    /// As `input` when not given.
+    pub cache_read: Option<Rate>,
+    pub cache_write: Option<Rate>,
+    /// Where the figures come from.
+    #[serde(default = "users_own")]
+    pub source: String,
+}
+
+fn users_own() -> String {
+    "config.toml".to_owned()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate(pub f64);
+
+impl<'de> Deserialize<'de> for Rate {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Rate, D::Error> {
+        let rate = f64::deserialize(deserializer)?;
+        if rate.is_finite() && rate >= 0.0 {
+            return Ok(Rate(rate));
+        }
+        Err(serde::de::Error::custom("a price is dollars per million tokens, 0 or more"))
+    }
+}
+
+impl Price {
+    pub fn of(&self, tokens: Tokens) -> f64 {
+        let parts = [
+            (tokens.input, self.input),
+            (tokens.output, self.output),
+            (tokens.cache_read, self.cache_read.unwrap_or(self.input)),
+            (tokens.cache_write, self.cache_write.unwrap_or(self.input)),
+        ];
+        parts.iter().map(|(count, rate)| *count as f64 * rate.0).sum::<f64>() / 1e6
+    }
+}
+
+/// The user's prices by model, over the built-in ones.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Prices(BTreeMap<String, Price>);
+
+impl Prices {
+    pub fn get(&self, model: &str) -> Option<&Price> {
+        self.0.get(model).or_else(|| BUILT_IN.get(model))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_price_names_its_source() {
+        assert!(BUILT_IN.len() > 10 && BUILT_IN.values().all(|it| it.source != users_own()));
+    }
+
+    #[test]
+    fn a_users_price_wins_and_an_unknown_model_has_none() {
+        let prices: Prices = toml::from_str("'gpt-5.5' = { input = 1, output = 10 }").unwrap();
+        let tokens =
+            Tokens { input: 500_000, output: 100_000, cache_read: 500_000, cache_write: 0 };
+        assert_eq!(prices.get("gpt-5.5").unwrap().of(tokens), 2.0);
+        assert_eq!(prices.get("gpt-5.5-unheard-of"), None);
+    }
+
+    #[test]
+    fn a_price_that_would_defeat_a_cap_is_refused() {
+        for rate in ["-1", "nan"] {
+            assert!(
+                toml::from_str::<Prices>(&format!("m = {{ input = {rate}, output = 1 }}")).is_err()
+            );
+        }
+    }
+}

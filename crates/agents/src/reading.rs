@@ -1,0 +1,170 @@
+//! What has been learnt from an agent's output so far, in the same terms for every CLI.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use loopwarden_core::lines::Lines;
+use loopwarden_core::record::Stream;
+use loopwarden_core::text;
+use loopwarden_core::usage::Tokens;
+use serde_json::Value;
+
+/// A longer event is dropped. Only a tool's output gets near this.
+const LONGEST_LINE: usize = 16 << 20;
+const LONGEST_REPLY: usize = 256 << 10;
+const LONGEST_DETAIL: usize = 200;
+const MOST_RUNNING_TOOLS: usize = 1000;
+
+/// Understands one CLI's output, line by line.
+pub trait Decoder {
+    fn line(&mut self, stream: Stream, line: &[u8], reading: &mut Reading);
+
+    /// Looks at what the CLI tells only through files. Called now and then, and at the end.
+    fn poll(&mut self, _reading: &mut Reading) {}
+
+    /// Called once the output is over, for a CLI whose result has no closing event.
+    fn finish(&mut self, _reading: &mut Reading) {}
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ToolEvent {
+    Started { name: String, detail: String },
+    Ended { name: String, error: Option<String> },
+}
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// The final event's word: success, or what went wrong. `None` until there is one.
+    pub result: Option<Result<(), String>>,
+    /// The agent's latest message.
+    pub reply: String,
+    pub session: Option<String>,
+    /// The model that answered, which may be more exact than the one asked for.
+    pub model: Option<String>,
+    pub tokens: Option<Tokens>,
+    pub cost_usd: Option<f64>,
+    /// Whether the tokens and cost are the CLI's closing figures.
+    pub usage_is_final: bool,
+    pub turns: Option<u32>,
+    /// A limit's exact end, where the CLI's message gives only a rounded one.
+    pub resets_at: Option<Timestamp>,
+    /// The CLI is retrying what cannot succeed, so waiting for it is pointless.
+    pub hopeless: bool,
+    pub tools_used: u32,
+    running: BTreeMap<String, String>,
+    events: Vec<ToolEvent>,
+}
+
+impl Reading {
+    pub fn say(&mut self, reply: &str) {
+        self.reply = text::tail(reply, LONGEST_REPLY).into_owned();
+    }
+
+    pub fn start_tool(&mut self, id: &str, name: &str, detail: &str) {
+        let name = text::one_line(name, LONGEST_DETAIL);
+        if self.running.len() < MOST_RUNNING_TOOLS {
+            self.running.insert(id.to_owned(), name.clone());
+        }
+        self.tools_used += 1;
+        self.events.push(ToolEvent::Started { name, detail: brief(detail) });
+    }
+
+    pub fn end_tool(&mut self, id: &str, error: Option<&str>) {
+        if let Some(name) = self.running.remove(id) {
+            self.events.push(ToolEvent::Ended { name, error: error.map(brief) });
+        }
+    }
+
+    pub fn is_running(&self, id: &str) -> bool {
+        self.running.contains_key(id)
+    }
+
+    /// Forgets tools whose end we missed, so that they do not hide a later silence.
+    pub fn forget_running_tools(&mut self) {
+        self.running.clear();
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// The tool events since the last call.
+    pub fn take_events(&mut self) -> Vec<ToolEvent> {
+        std::mem::take(&mut self.events)
+    }
+}
+
+fn brief(detail: &str) -> String {
+    text::one_line(&text::head(detail, 10 * LONGEST_DETAIL), LONGEST_DETAIL)
+}
+
+/// Feeds a decoder from chunks of output.
+pub struct Reader {
+    decoder: Box<dyn Decoder>,
+    stdout: Lines,
+    stderr: Lines,
+    pub reading: Reading,
+}
+
+impl Reader {
+    pub fn new(decoder: Box<dyn Decoder>) -> Reader {
+        let (stdout, stderr) = (Lines::new(LONGEST_LINE), Lines::new(LONGEST_LINE));
+        Reader { decoder, stdout, stderr, reading: Reading::default() }
+    }
+
+    pub fn feed(&mut self, stream: Stream, bytes: &[u8]) {
+        let lines = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
+        lines.feed(bytes, |line| self.decoder.line(stream, line, &mut self.reading));
+    }
+
+    pub fn poll(&mut self) {
+        self.decoder.poll(&mut self.reading);
+    }
+
+    pub fn finish(mut self) -> Reading {
+        for (stream, lines) in
+            [(Stream::Stdout, &mut self.stdout), (Stream::Stderr, &mut self.stderr)]
+        {
+            lines.finish(|line| self.decoder.line(stream, line, &mut self.reading));
+        }
+        self.poll();
+        self.decoder.finish(&mut self.reading);
+        self.reading
+    }
+}
+
+/// The JSON event on a line of stdout, if the line is one.
+pub(crate) fn event(stream: Stream, line: &[u8]) -> Option<Value> {
+    (stream == Stream::Stdout && line.trim_ascii_start().starts_with(b"{"))
+        .then(|| serde_json::from_slice(line).ok())?
+}
+
+/// Forgiving access to an event's fields: CLIs add, drop and retype them between versions.
+pub(crate) trait Fields {
+    fn text(&self) -> &str;
+    fn count(&self) -> u64;
+    fn items(&self) -> &[Value];
+    /// The most telling of a tool's arguments.
+    fn gist(&self) -> &str;
+}
+
+impl Fields for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn count(&self) -> u64 {
+        self.as_u64().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn gist(&self) -> &str {
+        ["command", "file_path", "filePath", "path", "pattern", "url", "query", "description"]
+            .iter()
+            .find_map(|key| self[key].as_str())
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,82 @@
+//! The one interface behind which every agent CLI stands.
+
+use std::path::PathBuf;
+
+use loopwarden_process::Launch;
+use serde::{Deserialize, Serialize};
+
+use crate::{Agent, Decoder, Environment, Task};
+
+/// An adapter for one agent CLI.
+pub trait Runtime: Sync {
+    /// Its name in `loop.json`.
+    fn name(&self) -> &'static str;
+
+    /// The program to look for on `PATH`. `None` if the user names it.
+    fn program(&self) -> Option<&'static str>;
+
+    /// How to get the program.
+    fn install_hint(&self) -> &'static str;
+
+    fn default_model(&self) -> Option<&'static str>;
+
+    /// Says what is wrong with a model's name, if it cannot be one of this runtime's.
+    fn check_model(&self, model: &str) -> Result<(), &'static str>;
+
+    fn costing(&self) -> Costing;
+
+    fn login(&self) -> &'static Login;
+
+    /// Adds arguments and variables to `launch`, which already has the program, the account's
+    /// environment, and the prompt on stdin.
+    fn prepare(&self, agent: &Agent, task: &Task, launch: &mut Launch);
+
+    fn decoder(&self, environment: &Environment) -> Box<dyn Decoder>;
+
+    /// Where the program is installed, if it is.
+    fn installed(&self) -> Option<PathBuf> {
+        which::which(self.program()?).ok()
+    }
+}
+
+/// What a CLI tells of its cost, and so how a budget can bind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Costing {
+    /// It reports dollars and stops itself at a given sum.
+    Capped,
+    /// It reports tokens. We price them, and stop it when they reach the budget.
+    Tokens,
+    /// It reports nothing.
+    Unknown,
+}
+
+/// How a CLI knows whose account to use.
+pub struct Login {
+    /// Variables that select a login: a directory, or a subscription's token.
+    pub selectors: &'static [&'static str],
+    /// The variable whose key is billed in a subscription's place.
+    pub billed_key: Option<&'static str>,
+    pub has_subscription: fn(&Environment) -> bool,
+    /// What to do when the login is refused.
+    pub remedy: &'static str,
+}
+
+/// Settings of a loop that only some runtimes read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// The program and arguments of the `command` runtime.
+    pub command: Vec<String>,
+    pub sandbox: Sandbox,
+}
+
+/// Whether a CLI that has a sandbox of its own uses it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sandbox {
+    /// On, except in a container, where it often cannot start.
+    #[default]
+    Auto,
+    On,
+    Off,
+}

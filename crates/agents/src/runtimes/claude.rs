@@ -1,0 +1,203 @@
+//! Claude Code: `claude -p`, read as stream-json.
+
+use loopwarden_core::record::Stream;
+use loopwarden_core::usage::Tokens;
+use loopwarden_process::Launch;
+use serde_json::Value;
+
+use super::file_has;
+use crate::reading::{Fields, event};
+use crate::{Agent, Costing, Decoder, Environment, Login, Reading, Runtime, Task};
+
+/// Claude Code refuses to bypass permissions for root, so root names the tools instead.
+const TOOLS_FOR_ROOT: &str =
+    "Bash,Edit,Write,Read,Glob,Grep,NotebookEdit,Task,Agent,Skill,Monitor,WebFetch,WebSearch";
+/// A login gets two retries to renew itself. A dead API key would get ten, over three minutes.
+const HOPELESS_LOGIN_RETRY: u64 = 3;
+
+pub struct Claude;
+
+impl Runtime for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        Some("claude")
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "npm install -g @anthropic-ai/claude-code"
+    }
+
+    fn default_model(&self) -> Option<&'static str> {
+        Some("sonnet")
+    }
+
+    fn check_model(&self, model: &str) -> Result<(), &'static str> {
+        let aliases = ["haiku", "sonnet", "opus", "fable", "best", "default", "opusplan"];
+        let known = aliases.contains(&model.trim_end_matches("[1m]")) || model.contains("claude");
+        known.then_some(()).ok_or("use haiku, sonnet, opus, fable or a full claude-… name")
+    }
+
+    fn costing(&self) -> Costing {
+        Costing::Capped
+    }
+
+    fn login(&self) -> &'static Login {
+        &Login {
+            selectors: &["CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN"],
+            billed_key: Some("ANTHROPIC_API_KEY"),
+            has_subscription,
+            remedy: "run `claude auth login`, or set a valid ANTHROPIC_API_KEY",
+        }
+    }
+
+    fn prepare(&self, agent: &Agent, task: &Task, launch: &mut Launch) {
+        let mut add = |words: &[&str]| launch.argv.extend(words.iter().map(Into::into));
+        add(&["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
+        if let Some(model) = &agent.model {
+            add(&["--model", model]);
+        }
+        if let Some(budget) = task.budget_usd {
+            add(&["--max-budget-usd", &((budget * 1e6).round() / 1e6).to_string()]);
+        }
+        if loopwarden_process::is_root() {
+            add(&["--permission-mode", "acceptEdits", "--allowedTools", TOOLS_FOR_ROOT]);
+        } else {
+            add(&["--permission-mode", "bypassPermissions"]);
+        }
+        // Each round is a fresh agent: what it knows of earlier ones comes from the prompt.
+        launch.env.push(("CLAUDE_CODE_DISABLE_AUTO_MEMORY".into(), Some("1".into())));
+    }
+
+    fn decoder(&self, _: &Environment) -> Box<dyn Decoder> {
+        Box::new(Events::default())
+    }
+}
+
+fn has_subscription(environment: &Environment) -> bool {
+    let credentials = environment.directory("CLAUDE_CONFIG_DIR", ".claude");
+    // macOS keeps the token in the keychain, and only the account's name in a file.
+    let profile =
+        environment.directory("CLAUDE_CONFIG_DIR", "").filter(|_| cfg!(target_os = "macos"));
+    environment.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
+        || credentials.is_some_and(|it| file_has(&it.join(".credentials.json"), "claudeAiOauth"))
+        || profile.is_some_and(|it| file_has(&it.join(".claude.json"), "oauthAccount"))
+}
+
+#[derive(Default)]
+struct Events {
+    /// A message arrives as one line per block, each repeating its usage.
+    message: String,
+    last_message_error: Option<String>,
+}
+
+impl Decoder for Events {
+    fn line(&mut self, stream: Stream, line: &[u8], reading: &mut Reading) {
+        let Some(event) = event(stream, line) else { return };
+        if reading.session.is_none() {
+            reading.session = event["session_id"].as_str().map(str::to_owned);
+        }
+        match (event["type"].text(), event["subtype"].text()) {
+            ("system", "init") => reading.model = event["model"].as_str().map(str::to_owned),
+            ("system", "api_retry") => {
+                reading.hopeless = event["error"] == "authentication_failed"
+                    && event["attempt"].count() >= HOPELESS_LOGIN_RETRY;
+            }
+            ("assistant", _) => self.assistant(&event, reading),
+            ("user", _) => {
+                for block in event["message"]["content"].items() {
+                    let failed = block["is_error"] == true;
+                    reading.end_tool(
+                        block["tool_use_id"].text(),
+                        failed.then(|| block["content"].text()),
+                    );
+                }
+            }
+            ("result", _) => self.result(&event, reading),
+            _ => {}
+        }
+    }
+}
+
+impl Events {
+    fn assistant(&mut self, event: &Value, reading: &mut Reading) {
+        let message = &event["message"];
+        let from_main_agent = event["parent_tool_use_id"].is_null();
+        if message["id"].text() != self.message {
+            self.message = message["id"].text().to_owned();
+            if from_main_agent {
+                reading.forget_running_tools();
+            }
+            // A floor for a call that is killed: these lines miss most output tokens.
+            if message["usage"].is_object() && !reading.usage_is_final {
+                *reading.tokens.get_or_insert_default() += tokens(&message["usage"]);
+            }
+        }
+        let speaks = from_main_agent && reading.result.is_none();
+        for block in message["content"].items() {
+            match block["type"].text() {
+                "tool_use" => {
+                    reading.start_tool(
+                        block["id"].text(),
+                        block["name"].text(),
+                        block["input"].gist(),
+                    );
+                }
+                "text" if speaks => reading.say(block["text"].text()),
+                _ => {}
+            }
+        }
+        if speaks {
+            self.last_message_error = event["error"].as_str().map(str::to_owned);
+        }
+    }
+
+    fn result(&mut self, event: &Value, reading: &mut Reading) {
+        reading.cost_usd = event["total_cost_usd"].as_f64().or(reading.cost_usd);
+        reading.tokens = final_tokens(event).or(reading.tokens);
+        reading.usage_is_final = true;
+        // With a background task running, our stop draws a second result. The first one stands.
+        if reading.result.is_some() {
+            return;
+        }
+        reading.turns = event["num_turns"].as_u64().and_then(|turns| turns.try_into().ok());
+        if !event["result"].text().is_empty() {
+            reading.say(event["result"].text());
+        }
+        reading.result = Some(match event["subtype"].text() {
+            "error_max_budget_usd" => Err("stopped at its budget".to_owned()),
+            subtype if subtype.starts_with("error") => Err(subtype.replace('_', " ")),
+            _ if event["is_error"] == true || self.last_message_error.is_some() => {
+                let words = Some(reading.reply.clone()).filter(|reply| !reply.is_empty());
+                Err(words.or(self.last_message_error.take()).unwrap_or("reported an error".into()))
+            }
+            _ if reading.reply.trim().is_empty() && reading.tools_used == 0 => {
+                Err("gave an empty reply".to_owned())
+            }
+            _ => Ok(()),
+        });
+    }
+}
+
+/// `modelUsage` includes subagents and a last request that `usage` can miss.
+fn final_tokens(result: &Value) -> Option<Tokens> {
+    let by_model = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    let by_model = by_model.map(|usage| Tokens {
+        input: usage["inputTokens"].count(),
+        output: usage["outputTokens"].count(),
+        cache_read: usage["cacheReadInputTokens"].count(),
+        cache_write: usage["cacheCreationInputTokens"].count(),
+    });
+    by_model.reduce(|a, b| a + b).or(result["usage"].is_object().then(|| tokens(&result["usage"])))
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    Tokens {
+        input: usage["input_tokens"].count(),
+        output: usage["output_tokens"].count(),
+        cache_read: usage["cache_read_input_tokens"].count(),
+        cache_write: usage["cache_creation_input_tokens"].count(),
+    }
+}

@@ -1,0 +1,157 @@
+//! Codex: `codex exec --json`.
+
+use std::path::{Path, PathBuf};
+
+use loopwarden_core::record::Stream;
+use loopwarden_process::Launch;
+use serde_json::Value;
+
+use super::codex_rollout::{Rollout, tokens};
+use super::file_has;
+use crate::reading::{Fields, event};
+use crate::{Agent, Costing, Decoder, Environment, Login, Reading, Runtime, Sandbox, Task};
+
+const KEY: &str = "CODEX_API_KEY";
+
+pub struct Codex;
+
+impl Runtime for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        Some("codex")
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "npm install -g @openai/codex"
+    }
+
+    fn default_model(&self) -> Option<&'static str> {
+        Some("gpt-5.6-luna")
+    }
+
+    fn check_model(&self, model: &str) -> Result<(), &'static str> {
+        let claudes = super::claude::Claude.check_model(model).is_ok();
+        (!model.contains('/') && !claudes).then_some(()).ok_or("use a name such as gpt-5.6-luna")
+    }
+
+    fn costing(&self) -> Costing {
+        Costing::Tokens
+    }
+
+    fn login(&self) -> &'static Login {
+        &Login {
+            selectors: &["CODEX_HOME"],
+            billed_key: Some(KEY),
+            has_subscription: |environment| {
+                home(environment).is_some_and(|it| file_has(&it.join("auth.json"), "tokens"))
+            },
+            remedy: "run `codex login`, or set a valid CODEX_API_KEY",
+        }
+    }
+
+    fn prepare(&self, agent: &Agent, _: &Task, launch: &mut Launch) {
+        let environment = &agent.account.environment;
+        let mut add = |words: &[&str]| launch.argv.extend(words.iter().map(Into::into));
+        add(&["exec", "--json", "--skip-git-repo-check"]);
+        // Without this it waits for an unreachable server for ever.
+        add(&["-c", "features.unbounded_connection_retries=false"]);
+        if let Some(model) = &agent.model {
+            add(&["-m", model]);
+        }
+        let sandbox = agent.options.sandbox;
+        if sandbox == Sandbox::Off || (sandbox == Sandbox::Auto && in_container(environment)) {
+            add(&["--dangerously-bypass-approvals-and-sandbox"]);
+        } else {
+            add(&["-s", "workspace-write", "-c", "approval_policy=\"never\""]);
+            // Tests must reach the services that `setup` started.
+            add(&["-c", "sandbox_workspace_write.network_access=true"]);
+        }
+        add(&["-"]);
+
+        // Codex ignores OPENAI_API_KEY, which is all that many users have.
+        let logged_in = home(environment).is_some_and(|home| home.join("auth.json").exists());
+        if let (false, None, Some(key)) =
+            (logged_in, environment.get(KEY), environment.get("OPENAI_API_KEY"))
+        {
+            launch.env.push((KEY.into(), Some(key.into())));
+        }
+    }
+
+    fn decoder(&self, environment: &Environment) -> Box<dyn Decoder> {
+        Box::new(Events { rollout: home(environment).map(Rollout::in_home) })
+    }
+}
+
+fn home(environment: &Environment) -> Option<PathBuf> {
+    environment.directory("CODEX_HOME", ".codex")
+}
+
+fn in_container(environment: &Environment) -> bool {
+    ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
+        || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|it| environment.get(it).is_some())
+}
+
+struct Events {
+    rollout: Option<Rollout>,
+}
+
+impl Decoder for Events {
+    fn line(&mut self, stream: Stream, line: &[u8], reading: &mut Reading) {
+        let Some(event) = event(stream, line) else { return };
+        let item = &event["item"];
+        match (event["type"].text(), item["type"].text()) {
+            ("thread.started", _) => {
+                reading.session = event["thread_id"].as_str().map(str::to_owned)
+            }
+            ("item.completed", "agent_message") => reading.say(item["text"].text()),
+            // Warnings and plans arrive as items too, in runs that succeed.
+            (_, "agent_message" | "reasoning" | "error" | "todo_list") => {}
+            ("item.started", _) => start_tool(item, reading),
+            ("item.completed", _) => {
+                if !reading.is_running(item["id"].text()) {
+                    start_tool(item, reading);
+                }
+                let failed = matches!(item["status"].text(), "failed" | "declined");
+                reading
+                    .end_tool(item["id"].text(), failed.then(|| item["aggregated_output"].text()));
+            }
+            ("turn.completed", _) => {
+                if event["usage"].is_object() {
+                    (reading.tokens, reading.usage_is_final) =
+                        (Some(tokens(&event["usage"])), true);
+                }
+                let empty = reading.reply.trim().is_empty() && reading.tools_used == 0;
+                reading.result =
+                    Some(if empty { Err("gave an empty reply".into()) } else { Ok(()) });
+            }
+            ("turn.failed", _) => {
+                let message = event["error"]["message"].as_str().unwrap_or("the turn failed");
+                reading.result = Some(Err(message.to_owned()));
+            }
+            _ => {}
+        }
+    }
+
+    fn poll(&mut self, reading: &mut Reading) {
+        if let Some(rollout) = &mut self.rollout {
+            rollout.catch_up(reading);
+        }
+    }
+}
+
+fn start_tool(item: &Value, reading: &mut Reading) {
+    let (name, detail) = match item["type"].text() {
+        "command_execution" => {
+            let command = item["command"].text();
+            let script = command.split_once(" -lc ").map_or(command, |(_, script)| script);
+            ("shell", script.trim_matches(['\'', '"']))
+        }
+        "file_change" => ("edit", item["changes"][0].gist()),
+        "mcp_tool_call" => (item["tool"].text(), item["arguments"].gist()),
+        other => (other, item.gist()),
+    };
+    reading.start_tool(item["id"].text(), name, detail);
+}

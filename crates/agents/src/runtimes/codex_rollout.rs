@@ -1,0 +1,78 @@
+//! Follows Codex's session file. Its stdout tells of tokens only when a turn succeeds, which is
+//! too late to hold a budget, and never gives a limit's exact end.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use loopwarden_core::lines::Lines;
+use loopwarden_core::usage::Tokens;
+use serde_json::Value;
+
+use crate::Reading;
+use crate::reading::Fields;
+
+/// The records that we read are short; the long ones hold the conversation.
+const LONGEST_RECORD: usize = 64 << 10;
+
+pub(super) struct Rollout {
+    sessions: PathBuf,
+    file: Option<File>,
+    lines: Lines,
+}
+
+impl Rollout {
+    pub(super) fn in_home(home: PathBuf) -> Rollout {
+        Rollout { sessions: home.join("sessions"), file: None, lines: Lines::new(LONGEST_RECORD) }
+    }
+
+    /// Reads what has been appended since the last call.
+    pub(super) fn catch_up(&mut self, reading: &mut Reading) {
+        if let (None, Some(thread)) = (&self.file, &reading.session) {
+            self.file = find(&self.sessions, &format!("{thread}.jsonl"), 3);
+        }
+        let Some(file) = &mut self.file else { return };
+        let mut buffer = vec![0; LONGEST_RECORD];
+        while let Ok(length @ 1..) = file.read(&mut buffer) {
+            self.lines.feed(&buffer[..length], |line| {
+                if let Ok(record) = serde_json::from_slice(line) {
+                    absorb(&record, reading);
+                }
+            });
+        }
+    }
+}
+
+/// Looks through `YEAR/MONTH/DAY`, in the newest two folders of each level.
+fn find(folder: &Path, suffix: &str, depth: u32) -> Option<File> {
+    let mut entries: Vec<_> = fs::read_dir(folder).ok()?.flatten().map(|it| it.path()).collect();
+    if depth == 0 {
+        return File::open(entries.iter().find(|it| it.to_string_lossy().ends_with(suffix))?).ok();
+    }
+    entries.sort();
+    entries.iter().rev().take(2).find_map(|folder| find(folder, suffix, depth - 1))
+}
+
+fn absorb(record: &Value, reading: &mut Reading) {
+    let payload = &record["payload"];
+    let totals = [&payload["thread_token_usage"], &payload["info"]["total_token_usage"]];
+    if let Some(total) = totals.iter().find(|it| it.is_object() && !reading.usage_is_final) {
+        reading.tokens = Some(tokens(total));
+    }
+    if payload["type"] == "token_count" {
+        let windows = ["primary", "secondary"].map(|window| &payload["rate_limits"][window]);
+        let spent = windows.iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));
+        let reset = spent.filter_map(|window| window["resets_at"].as_i64()).max();
+        reading.resets_at = reset.and_then(|second| Timestamp::from_second(second).ok());
+    }
+}
+
+/// Codex counts cached tokens within its input.
+pub(super) fn tokens(usage: &Value) -> Tokens {
+    let cache_read = usage["cached_input_tokens"].count();
+    let cache_write = usage["cache_write_input_tokens"].count();
+    let input =
+        usage["input_tokens"].count().saturating_sub(cache_read).saturating_sub(cache_write);
+    Tokens { input, output: usage["output_tokens"].count(), cache_read, cache_write }
+}

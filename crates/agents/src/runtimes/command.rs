@@ -1,0 +1,71 @@
+//! Any CLI: the prompt goes to its stdin, and its stdout is the reply.
+
+use loopwarden_core::record::Stream;
+use loopwarden_process::{Capture, Launch};
+
+use crate::{Agent, Costing, Decoder, Environment, Login, Reading, Runtime, Task};
+
+const LONGEST_REPLY: usize = 256 << 10;
+
+pub struct Command;
+
+impl Runtime for Command {
+    fn name(&self) -> &'static str {
+        "command"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "check agentCommand"
+    }
+
+    fn default_model(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn check_model(&self, _: &str) -> Result<(), &'static str> {
+        Ok(())
+    }
+
+    fn costing(&self) -> Costing {
+        Costing::Unknown
+    }
+
+    fn login(&self) -> &'static Login {
+        &Login {
+            selectors: &[],
+            billed_key: None,
+            has_subscription: |_| false,
+            remedy: "log the agent's CLI in again, or give it a valid key",
+        }
+    }
+
+    fn prepare(&self, agent: &Agent, _: &Task, launch: &mut Launch) {
+        launch.argv.extend(agent.options.command.iter().map(Into::into));
+        launch.env.push(("LOOPWARDEN_MODEL".into(), agent.model.as_ref().map(Into::into)));
+    }
+
+    fn decoder(&self, _: &Environment) -> Box<dyn Decoder> {
+        Box::new(Text(Capture::new(LONGEST_REPLY)))
+    }
+}
+
+struct Text(Capture);
+
+impl Decoder for Text {
+    fn line(&mut self, stream: Stream, line: &[u8], _: &mut Reading) {
+        if stream == Stream::Stdout {
+            self.0.push(line);
+            self.0.push(b"\n");
+        }
+    }
+
+    /// It has no final event, so its exit status decides.
+    fn finish(&mut self, reading: &mut Reading) {
+        reading.say(self.0.text().trim());
+        reading.result = Some(Ok(()));
+    }
+}
