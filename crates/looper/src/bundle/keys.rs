@@ -1,0 +1,98 @@
+//! Every key of `loop.json` and of the repository's profile.
+
+use super::kind::{Key, Kind, Support};
+
+const fn key(name: &'static str, kind: Kind) -> Key {
+    Key { name, kind, support: Support::InEffect }
+}
+
+const fn idle(name: &'static str) -> Key {
+    Key { name, kind: Kind::Anything, support: Support::Idle }
+}
+
+const fn gating(name: &'static str, kind: Kind, off: &'static str) -> Key {
+    Key { name, kind, support: Support::Gating { off } }
+}
+
+pub const LOOP_KEYS: &[Key] = &[
+    key("verify", Kind::Text),
+    key("finalVerify", Kind::Text),
+    key("verifyLogMode", Kind::Choice(&["inline", "sidecar"])),
+    key("setup", Kind::Text),
+    key("maxIterations", Kind::Whole(1, 1000)),
+    key("maxCostUsd", Kind::Dollars),
+    key("maxDuration", Kind::Duration),
+    key("maxWait", Kind::Wait),
+    key("verifyTimeout", Kind::Duration),
+    key("agentTimeout", Kind::Duration),
+    key("idleTimeout", Kind::Duration),
+    key("delayMs", Kind::Whole(0, 60_000)),
+    key("stagnationThreshold", Kind::Whole(0, 10)),
+    key("maxConsecutiveTransientAgentErrors", Kind::Whole(1, 10)),
+    key("runtime", Kind::Runtime),
+    key("model", Kind::Text),
+    key("agentCommand", Kind::Texts),
+    key("sandbox", Kind::Choice(&["auto", "on", "off"])),
+    key("protect", Kind::Globs),
+    key("allowTestEdits", Kind::Flag),
+    key("trustConfig", Kind::Flag),
+    key("completionSignal", Kind::Flag),
+    key("exportRunReport", Kind::Flag),
+    key("exportTranscript", Kind::Flag),
+    gating("reviewGate", Kind::Flag, "false"),
+    gating("verifyMode", Kind::Choice(&["command", "skill"]), "\"command\""),
+    gating("deliverables", Kind::Texts, "[]"),
+    gating("requireNotify", Kind::Flag, "false"),
+    idle("verifySkill"),
+    idle("preview"),
+    idle("costPreset"),
+    idle("escalateModel"),
+    idle("escalateAfterStagnation"),
+    idle("handoffModel"),
+    idle("handoffMinIteration"),
+    idle("reasoningEffort"),
+    idle("escalateReasoningEffort"),
+    idle("escalateModelReasoningEffort"),
+    idle("reasoningEscalationStep"),
+    idle("stallProbes"),
+    idle("lessons"),
+    idle("deliverableNudges"),
+    idle("mode"),
+    idle("pauseAfterIteration"),
+    idle("injectFailureContext"),
+    idle("skills"),
+    idle("skillDisclosure"),
+    idle("plugins"),
+    idle("research"),
+    idle("postQualityReview"),
+    idle("reviewRisk"),
+    idle("loopRiskProfile"),
+    idle("reviewGateHitl"),
+    idle("reviewRuntime"),
+    idle("reviewModel"),
+    idle("maxReviewCycles"),
+    idle("unparseableReviewRetries"),
+    idle("reviewBlockerRecheck"),
+    idle("reviewReproduce"),
+    idle("reviewReproduceAgent"),
+    idle("reviewSecondaryRuntime"),
+    idle("reviewSecondaryModel"),
+    idle("hitlCheck"),
+    idle("hitlOnFailure"),
+    idle("hitlProvider"),
+    idle("hitlFileDir"),
+    idle("hitlCommand"),
+    idle("hitlLinearTeam"),
+    idle("taskwarriorProject"),
+    idle("taskwarriorUuid"),
+    idle("syncOnSuccess"),
+    idle("syncPostgres"),
+    idle("notifyTelegram"),
+    idle("telegramAttachReview"),
+    idle("notifyCommand"),
+    idle("notifyPrComment"),
+    idle("exportPack"),
+    idle("smokeScripts"),
+    idle("verifyPreflight"),
+    idle("siblingRepos"),
+];

@@ -1,0 +1,134 @@
+//! What comes before the first round: `setup`, and one run of the check.
+
+use loopwarden_core::loop_policy::{End, Park};
+use loopwarden_core::record::{Ending, StopReason, Stream};
+use loopwarden_core::text;
+use loopwarden_core::usage::dollars;
+use loopwarden_process::{Capture, Launch, Services, Watcher};
+use loopwarden_store::LoopStatus;
+
+use super::saved::save_frozen;
+use super::session::Session;
+use crate::gate::{COMMAND_NOT_FOUND, Gate, OnTestEdits, Verdict};
+use crate::{Event, Phase, Result, list};
+
+const SETUP_CAPTURE_BYTES: usize = 256 << 10;
+
+struct SetupOutput([Capture; 2]);
+
+impl Watcher for SetupOutput {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        self.0[usize::from(stream == Stream::Stderr)].push(bytes);
+    }
+}
+
+impl Session<'_> {
+    /// Returns the end, if the loop is to have no round, and what `setup` left running.
+    pub(super) fn open(&mut self) -> Result<(Option<End>, Option<Services>)> {
+        let policy = &self.saved.policy;
+        if policy.rounds > 0 {
+            let (rounds, spent) =
+                (text::count(policy.rounds as usize, "round"), dollars(policy.spend.total_usd));
+            self.note(format!("Resuming after {rounds} and {spent} (--fresh starts over)."));
+        }
+        let (end, services) = self.set_up()?;
+        let end = if end.is_some() { end } else { self.first_check()? };
+        self.save(LoopStatus::Running)?;
+        Ok((end, services))
+    }
+
+    fn set_up(&mut self) -> Result<(Option<End>, Option<Services>)> {
+        let Some(command) = self.bundle.settings.setup.clone() else { return Ok((None, None)) };
+        (self.observe)(Event::Phase(Phase::Setup));
+        let launch = Launch::shell(
+            &command,
+            self.site.root.clone(),
+            self.standard.bounded(self.standard.timeout),
+        );
+        let mut output = SetupOutput([(); 2].map(|()| Capture::new(SETUP_CAPTURE_BYTES)));
+        let (ended, services) = self.context.supervisor.start_services(&launch, &mut output);
+        let [stdout, stderr] = output.0.map(|capture| capture.text());
+        self.exports.setup_log(&command, &ended.ending, &stdout, &stderr);
+
+        // What setup builds is no agent's work: protected files and tests are as it leaves them.
+        if ended.ending.is_success() {
+            self.site.protect(&mut self.standard.frozen, &self.bundle.settings.protect)?;
+            save_frozen(
+                &self.context.host.store.loop_directory(self.row.id),
+                &self.standard.frozen,
+            )?;
+        }
+        let tamperings = self.site.tamperings(&self.standard.frozen)?;
+        self.site.undo(&tamperings, "setup-undone", None)?;
+        if !tamperings.is_empty() {
+            (self.observe)(Event::Warning(format!(
+                "setup touched frozen files, which were put back: {}",
+                list(&tamperings)
+            )));
+        }
+        let end = match ended.ending {
+            Ending::Exited(0) => None,
+            Ending::Stopped(StopReason::Interrupted) => Some(End::Interrupted),
+            ending => {
+                let last_words = [stderr, stdout]
+                    .iter()
+                    .find_map(|it| Some(text::one_line(it.trim().lines().last()?, 200)));
+                self.latest.fault = Some(
+                    last_words.map_or(ending.to_string(), |words| format!("{ending}: {words}")),
+                );
+                Some(End::Parked(Park::SetupFailed))
+            }
+        };
+        if let (None, Some(snapshot)) = (&end, self.checkpoint("setup")?) {
+            self.hold_tests_to(&snapshot)?;
+        }
+        Ok((end, Some(services)))
+    }
+
+    /// This is no round: it shows the first agent the failure, and spares it a broken environment.
+    fn first_check(&mut self) -> Result<Option<End>> {
+        let observe = &mut *self.observe;
+        let mut gate = Gate {
+            site: &mut self.site,
+            standard: &self.standard,
+            supervisor: self.context.supervisor,
+            logs: self.exports.logs().join("before"),
+            label: "before",
+            round: None,
+            on_phase: &mut |phase| observe(Event::Phase(phase)),
+        };
+        let judgement = gate.judge(OnTestEdits::Keep)?;
+        self.saved.memory.learn(&judgement);
+        let check = judgement.checks.last();
+        // The goal may be to write the very command that is missing.
+        let not_found = check.is_some_and(|it| it.step.ending == Ending::Exited(COMMAND_NOT_FOUND));
+        let end = match &judgement.verdict {
+            Verdict::Interrupted => Some(End::Interrupted),
+            Verdict::Environment if !not_found => Some(End::Parked(Park::Environment)),
+            Verdict::Green if self.saved.seen_red && self.saved.policy.rounds > 0 => {
+                Some(End::Green)
+            }
+            Verdict::Green if self.context.choices.skip_if_green => Some(End::AlreadyGreen),
+            Verdict::Green => {
+                let warning = "the check is already green, so it cannot tell done from not done; \
+                               going on (--skip-if-green stops here)";
+                (self.observe)(Event::Warning(warning.to_owned()));
+                None
+            }
+            Verdict::Tampered(files) => {
+                self.latest.fault =
+                    Some(format!("the check itself changes frozen files: {}", list(files)));
+                Some(End::Parked(Park::Environment))
+            }
+            _ => {
+                self.saved.seen_red = true;
+                let headline =
+                    check.and_then(|check| check.headline()).map(|line| format!(": {line}"));
+                self.note(format!("The check is red{}", headline.unwrap_or(".".into())));
+                None
+            }
+        };
+        self.latest.judgement = Some(judgement);
+        Ok(end)
+    }
+}

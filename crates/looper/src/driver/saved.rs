@@ -1,0 +1,57 @@
+//! What is kept of a loop between processes.
+
+use std::path::Path;
+
+use loopwarden_core::loop_policy::LoopState;
+use loopwarden_core::path::StoredPath;
+use loopwarden_core::record::RunId;
+use loopwarden_core::usage::Usage;
+use loopwarden_git::Entry;
+use serde::{Deserialize, Serialize};
+
+use crate::gate::{Frozen, Originals, write_whole};
+use crate::round::Memory;
+use crate::{Error, Result};
+
+const FROZEN_FILE: &str = "frozen.json";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Saved {
+    pub root: StoredPath,
+    pub policy: LoopState,
+    pub memory: Memory,
+    pub usage: Usage,
+    /// The round in progress. A rerun that finds one knows that it was cut short.
+    pub open_run: Option<RunId>,
+    /// Whether the check has ever failed. If not, its passing shows nothing.
+    pub seen_red: bool,
+    pub originals: Option<Originals>,
+    /// The test files that differed from the originals when the loop last stopped in order, as
+    /// it left them. `None` while it runs and after a kill, when nobody can say whose a change is.
+    pub left_tests: Option<Vec<(StoredPath, Option<Entry>)>>,
+}
+
+impl Saved {
+    /// Whether a later loop may have to hold its tests to this one's originals.
+    pub fn may_hold_test_edits(&self) -> bool {
+        self.originals.is_some() && self.left_tests.as_ref().is_none_or(|left| !left.is_empty())
+    }
+}
+
+/// The list of frozen files is a file of its own, since it can be long and never changes.
+pub(super) fn save_frozen(directory: &Path, frozen: &Frozen) -> Result<()> {
+    write_whole(&directory.join(FROZEN_FILE), |file| {
+        std::io::Write::write_all(file, &serde_json::to_vec(frozen)?)
+    })
+}
+
+/// `None` if the loop never got as far as freezing.
+pub(super) fn load_frozen(directory: &Path) -> Result<Option<Frozen>> {
+    let path = directory.join(FROZEN_FILE);
+    if !path.exists() {
+        return Ok(None);
+    }
+    let read = || Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
+    read().map(Some).map_err(Error::io(&path))
+}

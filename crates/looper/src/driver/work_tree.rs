@@ -1,0 +1,46 @@
+//! Takes a work tree for ourselves, and mends what a kill left in it.
+
+use std::path::{Path, PathBuf};
+
+use loopwarden_git::{GitError, Repository};
+use loopwarden_store::{Lock, LockName, LoopRow, Store};
+
+use super::saved::Saved;
+use crate::gate::Site;
+use crate::{Error, Event, Result, list};
+
+pub(crate) struct WorkTree {
+    /// The top of the repository, or the root itself outside one.
+    pub top: PathBuf,
+    pub repository: std::result::Result<Repository, GitError>,
+    /// The loops that have run here, the most recently active first.
+    pub loops: Vec<LoopRow>,
+}
+
+impl WorkTree {
+    pub fn at(root: &Path, store: &Store) -> Result<WorkTree> {
+        let repository = Repository::discover(root);
+        let top = repository.as_ref().map_or(root, Repository::top).to_owned();
+        Ok(WorkTree { loops: store.loops_in(&top)?, top, repository })
+    }
+
+    pub fn claim(&mut self, store: &Store, observe: &mut dyn FnMut(Event)) -> Result<Lock> {
+        let lock = store.lock(LockName::work_tree(&self.top))?;
+        let lock = lock.ok_or_else(|| Error::AlreadyRunning(self.top.clone()))?;
+        self.loops = store.loops_in(&self.top)?;
+        for row in
+            self.loops.iter().filter(|row| Site::needs_recovery(&store.loop_directory(row.id)))
+        {
+            let saved: Saved = store.loop_state(row.id)?;
+            let paths = Site::recover(&saved.root, &store.loop_directory(row.id))?;
+            if !paths.is_empty() {
+                observe(Event::Note(format!(
+                    "The last run was killed while the original tests stood in for the agent's. \
+                     The agent's are back: {}.",
+                    list(paths.iter().map(|path| path.display()))
+                )));
+            }
+        }
+        Ok(lock)
+    }
+}

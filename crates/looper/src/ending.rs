@@ -1,0 +1,325 @@
+//! Says how a loop ended, and what to do next.
+
+use std::time::Duration;
+
+use loopwarden_core::loop_policy::{End, Park, Spend, Stagnation};
+use loopwarden_core::refusal::Signal;
+use loopwarden_core::usage::{Usage, dollars};
+use loopwarden_core::{duration, text};
+use loopwarden_process::clock;
+
+use crate::bundle::{Request, Settings, shell_word};
+use crate::driver::saved::Saved;
+use crate::driver::session::Latest;
+use crate::exports::Exports;
+use crate::gate::{Check, Site, Tampering, Verdict};
+use crate::list;
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub job: String,
+    pub end: End,
+    /// Why it ended, in a sentence or two.
+    pub reason: String,
+    /// What to do next.
+    pub advice: String,
+    /// What the user should see now: the last failure, or the edits to the tests.
+    pub evidence: Option<String>,
+    pub rounds: u32,
+    pub spend: Spend,
+    pub usage: Usage,
+    pub elapsed: Duration,
+    /// The files that the loop changed, as git's table. `None` outside a repository.
+    pub changes: Option<String>,
+    /// Where `run-report.md` is.
+    pub report: Option<String>,
+    pub wants_signal: bool,
+}
+
+impl Summary {
+    pub fn is_complete(&self) -> bool {
+        matches!(self.end, End::Green | End::AlreadyGreen)
+    }
+
+    /// One word for the end.
+    pub fn verdict(&self) -> &'static str {
+        match self.end {
+            End::Green | End::AlreadyGreen => "Green",
+            End::OutOfRounds | End::Stagnant(_) => "Not green",
+            End::Interrupted => "Interrupted",
+            End::AgentMissing | End::Parked(_) => "Parked",
+        }
+    }
+
+    /// The spend in words. What was not measured never reads as nothing.
+    pub fn cost(&self) -> String {
+        let Spend { total_usd, assumed_usd, unpriced_rounds, .. } = self.spend;
+        let estimated =
+            self.usage.cost_source == Some(loopwarden_core::usage::CostSource::Estimated);
+        let mut cost = match self.usage.cost_usd {
+            None if self.rounds > 0 => return "cost unknown".to_owned(),
+            _ if estimated => format!("about {}", dollars(total_usd)),
+            _ => dollars(total_usd),
+        };
+        if assumed_usd > 0.0 {
+            cost += &format!(" ({} of it assumed for work that was cut off)", dollars(assumed_usd));
+        }
+        if unpriced_rounds > 0 {
+            cost += &format!(
+                " plus {} of unknown cost",
+                text::count(unpriced_rounds as usize, "round")
+            );
+        }
+        cost
+    }
+}
+
+/// What is known as a loop closes.
+pub(crate) struct Facts<'a> {
+    pub request: &'a Request,
+    pub settings: &'a Settings,
+    pub saved: &'a Saved,
+    pub latest: &'a Latest,
+    pub exports: &'a Exports,
+    pub elapsed: Duration,
+    pub changes: Option<String>,
+}
+
+const RERUN: &str = "run the same command again to go on";
+
+impl Facts<'_> {
+    pub fn check(&self) -> Option<&Check> {
+        self.latest.judgement.as_ref()?.checks.last().or(self.saved.memory.failure.as_ref())
+    }
+
+    /// The paths and diff of the test edits on which the latest green depended.
+    pub fn test_edits(&self) -> Option<(String, &str)> {
+        match &self.latest.judgement.as_ref()?.verdict {
+            Verdict::TestsEdited { paths, diff, .. } => {
+                Some((list(paths.iter().map(|it| it.display())), diff))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn summarise(&self, end: End) -> Summary {
+        let (reason, advice) = self.words(&end);
+        let output = |check: &Check| format!("{}{}", check.stdout.excerpt, check.stderr.excerpt);
+        let evidence = match end {
+            End::Parked(Park::TestsEdited) => self.test_edits().map(|(_, diff)| diff.to_owned()),
+            End::OutOfRounds | End::Stagnant(_) | End::Parked(Park::Environment) => {
+                self.check().map(output)
+            }
+            _ => None,
+        };
+        Summary {
+            reason,
+            advice,
+            evidence: evidence.filter(|text| !text.trim().is_empty()),
+            elapsed: self.elapsed,
+            changes: self.changes.clone(),
+            wants_signal: self.settings.completion_signal,
+            ..bare(self.request, self.saved, end)
+        }
+    }
+
+    fn words(&self, end: &End) -> (String, String) {
+        let fault = self.latest.fault.as_deref().unwrap_or("no cause was given");
+        let last_round =
+            self.saved.memory.attempts.last().map(|it| format!(" Last round: {}", it.result));
+        let last_round = last_round.unwrap_or_default();
+        let look = if self.changes.is_some() { "`loopwarden diff`" } else { "the report" };
+        match end {
+            End::Green => (
+                self.check().map_or("Verifier passed (exit 0).".into(), Check::reason),
+                match self.changes.as_deref() {
+                    Some("") => {
+                        "No file changed. If one should have, the check is too weak.".into()
+                    }
+                    Some(_) => "Read the work with `loopwarden diff`, then commit it.".into(),
+                    None => "Read the work before you rely on it.".into(),
+                },
+            ),
+            End::AlreadyGreen => (
+                "Verifier passed (exit 0) before any agent ran.".into(),
+                "Nothing was spent.".into(),
+            ),
+            End::OutOfRounds => (
+                format!(
+                    "Max iterations ({}) reached without a green check.{last_round}",
+                    self.settings.max_iterations
+                ),
+                format!(
+                    "The work so far is in place (see {look}). Run again for more rounds, or narrow the goal."
+                ),
+            ),
+            End::Stagnant(Stagnation { period, rounds }) => (
+                match period {
+                    1 => format!(
+                        "Stagnation: the same failure {}.{last_round}",
+                        text::count(*rounds, "time")
+                    ),
+                    _ => format!(
+                        "Stagnation: {rounds} rounds went in a circle of {period} failures.{last_round}"
+                    ),
+                },
+                "Put a hint in the goal, make the check say more, or try a stronger --model. \
+                 \"stagnationThreshold\": 0 turns this stop off."
+                    .into(),
+            ),
+            End::AgentMissing => (
+                format!("The agent {fault}."),
+                format!("Make sure that its CLI is installed and on PATH, then {RERUN}."),
+            ),
+            End::Interrupted => {
+                ("Stopped by a signal.".into(), format!("The work so far is in place; {RERUN}."))
+            }
+            End::Parked(park) => self.words_for_park(park, fault),
+        }
+    }
+
+    fn words_for_park(&self, park: &Park, fault: &str) -> (String, String) {
+        let settings = self.settings;
+        let account = self.latest.account.as_deref().unwrap_or("the current login");
+        let (spent, cap) = (
+            dollars(self.saved.policy.spend.total_usd),
+            dollars(settings.max_cost_usd.unwrap_or(0.0)),
+        );
+        let (reason, first) = match park {
+            Park::SetupFailed => (
+                format!("Setup failed ({fault})."),
+                format!(
+                    "Read {} and mend the cause",
+                    self.request.shown(&self.exports.setup_log_path())
+                ),
+            ),
+            Park::Environment => (
+                match self.check().filter(|check| !check.step.ending.is_success()) {
+                    Some(check) if check.class == crate::gate::Class::Env => format!(
+                        "The check blames its environment ({}){}",
+                        check.step.ending,
+                        check.headline().map_or(".".into(), |line| format!(": {line}"))
+                    ),
+                    _ => format!("No round could pass, because {fault}."),
+                },
+                "No agent can mend that. Fix it".into(),
+            ),
+            Park::TestsEdited => (
+                format!(
+                    "The check passes only with the agent's edits to {}. The work is kept, but is not green.",
+                    self.test_edits().map(|(paths, _)| paths).unwrap_or_default()
+                ),
+                "Read the diff. If the edits are right, set \"allowTestEdits\": true or pass \
+                 --allow-test-edits. If not, undo them"
+                    .into(),
+            ),
+            Park::Budget { forecast } => (
+                match forecast {
+                    true => format!(
+                        "Budget: {spent} of {cap} is spent, and another round would pass the cap."
+                    ),
+                    false => format!("Budget: {spent} is spent, and the cap is {cap}."),
+                },
+                "Raise maxCostUsd or --max-cost".into(),
+            ),
+            Park::Unpriced => (
+                format!(
+                    "Budget: the agent reported no cost, so the cap of {cap} cannot be enforced."
+                ),
+                "Add the model's price to config.toml, or remove maxCostUsd".into(),
+            ),
+            Park::OutOfTime => {
+                let limit = duration::format(settings.max_duration.unwrap_or_default());
+                return (
+                    format!("Out of time: maxDuration is {limit}."),
+                    format!("For another {limit}, {RERUN}."),
+                );
+            }
+            Park::UsageLimit { resets_at } => (
+                match resets_at {
+                    Some(reset) => format!(
+                        "Usage limit until {}, which is too long to wait (maxWait is {}{}).",
+                        reset.to_zoned_datetime(clock::zone()).strftime("%a %-d %b %H:%M %Z"),
+                        duration::format(settings.max_wait),
+                        if settings.max_duration.is_some() {
+                            ", and maxDuration is set"
+                        } else {
+                            ""
+                        }
+                    ),
+                    None => format!("No account is left, and none said when it returns ({fault})."),
+                },
+                "Wait for the reset, raise maxWait or add an account to config.toml \
+                 (--retry-accounts forgets a limit that has been lifted)"
+                    .into(),
+            ),
+            Park::Refused(signal) => (
+                format!("{} refused {account} ({fault}).", settings.runtime),
+                match signal {
+                    Signal::Auth => format!(
+                        "To log in again, {}",
+                        settings.runtime().map_or("", |it| it.login().remedy)
+                    ),
+                    Signal::Credit => "Add credit to the account, or use another".into(),
+                    Signal::Context => {
+                        "Split the goal, or choose a model with a larger context".into()
+                    }
+                    _ => "Backing off did not help. Wait until the provider recovers".into(),
+                },
+            ),
+            Park::AgentFaults => (
+                format!(
+                    "The agent failed {} in a row: {fault}",
+                    text::count(settings.max_consecutive_transient_agent_errors as usize, "time")
+                ),
+                "Check it with `loopwarden doctor` and by hand".into(),
+            ),
+            Park::FrozenChanged => {
+                ("Frozen files have changed.".into(), "Pass --frozen-changes".into())
+            }
+        };
+        (reason, format!("{first}, then {RERUN}."))
+    }
+}
+
+/// The end of a rerun that found frozen files changed after a kill.
+pub(crate) fn frozen_changed(
+    request: &Request,
+    saved: &Saved,
+    site: &Site,
+    changed: &[Tampering],
+) -> Summary {
+    let comparisons = changed.iter().take(8).filter_map(|file| {
+        let [frozen, now] = [site.frozen_copy(file)?, file.path.0.clone()]
+            .map(|it| shell_word(&it.display().to_string()));
+        Some(format!("diff {frozen} {now}\n"))
+    });
+    Summary {
+        reason: format!(
+            "Frozen files have changed since this loop was killed, perhaps by its agent: {}.",
+            list(changed)
+        ),
+        advice: "Run again with `--frozen-changes undo` to put them back, or with \
+                 `--frozen-changes keep` if the changes are yours."
+            .into(),
+        evidence: Some(comparisons.collect::<String>()).filter(|text| !text.is_empty()),
+        ..bare(request, saved, End::Parked(Park::FrozenChanged))
+    }
+}
+
+fn bare(request: &Request, saved: &Saved, end: End) -> Summary {
+    Summary {
+        job: request.job(),
+        end,
+        reason: String::new(),
+        advice: String::new(),
+        evidence: None,
+        rounds: saved.policy.rounds,
+        spend: saved.policy.spend.clone(),
+        usage: saved.usage,
+        elapsed: Duration::ZERO,
+        changes: None,
+        report: None,
+        wants_signal: true,
+    }
+}
