@@ -10,7 +10,7 @@ use crate::home::Home;
 use crate::{commands, output};
 
 /// Names that the binary answers to, and the command that each stands for.
-const ALIASES: &[(&str, &str)] = &[];
+const ALIASES: &[(&str, &str)] = &[("agent-loop", "run")];
 
 /// Commands for which exit 1 means a finding, so that bad usage and our own faults exit 2.
 const JUDGING_COMMANDS: &[&str] = &[];
@@ -29,6 +29,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<commands::run::Args>),
+    Init(commands::init::Args),
+    Demo(commands::demo::Args),
+    Diff(commands::diff::Args),
+    Restore(commands::restore::Args),
+    Prune(commands::prune::Args),
     Classify(commands::classify::Args),
     Doctor(commands::doctor::Args),
 }
@@ -36,6 +42,12 @@ enum Command {
 impl Command {
     fn execute(self, home: &Home) -> anyhow::Result<ExitCode> {
         match self {
+            Command::Run(args) => commands::run::execute(*args, home),
+            Command::Init(args) => commands::init::execute(args, home),
+            Command::Demo(args) => commands::demo::execute(args, home),
+            Command::Diff(args) => commands::diff::execute(args, home),
+            Command::Restore(args) => commands::restore::execute(args, home),
+            Command::Prune(args) => commands::prune::execute(args, home),
             Command::Classify(args) => commands::classify::execute(args, home),
             Command::Doctor(args) => commands::doctor::execute(args, home),
         }
@@ -60,10 +72,13 @@ pub fn dispatch(arguments: Vec<OsString>) -> ExitCode {
 }
 
 /// Turns `agent-loop DIR` into `agent-loop run DIR`, and so on.
-fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
+pub fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let program = arguments.first().and_then(|program| Path::new(program).file_stem());
     if let Some((_, command)) = ALIASES.iter().find(|(name, _)| program == Some(name.as_ref())) {
-        arguments.insert(1, command.into());
+        // `agent-loop run DIR` is the same as `agent-loop DIR`.
+        if arguments.get(1).is_none_or(|first| first != command) {
+            arguments.insert(1, command.into());
+        }
     }
     arguments
 }

@@ -1,6 +1,6 @@
-//! Finds the state directory and `config.toml`.
+//! Finds the state directory, `config.toml` and the project's root, and reads switches.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
@@ -55,4 +55,17 @@ fn directory(pick: impl Fn(&Base) -> PathBuf) -> Result<PathBuf> {
     }
     let base = Base::new().context("no home directory was found; set LOOPWARDEN_HOME")?;
     Ok(pick(&base).join("loopwarden"))
+}
+
+/// The directory named by `--repo-root`, or the current one, with no link among its folders.
+pub fn project_root(named: Option<&Path>) -> Result<PathBuf> {
+    let root = named.unwrap_or(Path::new("."));
+    let found = root.canonicalize().ok().filter(|root| root.is_dir());
+    found.with_context(|| format!("{} is not a directory; check --repo-root", root.display()))
+}
+
+/// Whether a variable is set to 1, true or yes.
+pub fn switched_on(variable: &str) -> bool {
+    let value = std::env::var(variable).unwrap_or_default();
+    ["1", "true", "yes"].iter().any(|on| on.eq_ignore_ascii_case(value.trim()))
 }

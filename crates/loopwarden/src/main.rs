@@ -6,9 +6,16 @@ mod config;
 mod home;
 mod instant;
 mod output;
+mod progress;
 
 use std::process::ExitCode;
 
+use loopwarden_process::keeper;
+
 fn main() -> ExitCode {
-    cli::dispatch(std::env::args_os().collect())
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|first| first == keeper::ARG) {
+        return keeper::main();
+    }
+    cli::dispatch(arguments)
 }

@@ -7,7 +7,20 @@ use loopwarden_core::text::printable;
 
 /// Prints a result and a line end. A reader that has gone, as `head` does, is not an error.
 pub fn result(text: &str) -> io::Result<()> {
-    match writeln!(io::stdout().lock(), "{}", printable(text)) {
+    exact(format!("{}\n", printable(text)).as_bytes())
+}
+
+/// Prints a patch or the like: unchanged for a program, and made harmless for a terminal.
+pub fn data(bytes: &[u8]) -> io::Result<()> {
+    match io::stdout().is_terminal() {
+        true => exact(printable(&String::from_utf8_lossy(bytes)).as_bytes()),
+        false => exact(bytes),
+    }
+}
+
+fn exact(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
@@ -15,7 +28,23 @@ pub fn result(text: &str) -> io::Result<()> {
 
 /// Prints progress. There is nowhere left to report a failure to do so.
 pub fn remark(text: &str) {
-    let _ = writeln!(io::stderr().lock(), "{}", printable(text));
+    coloured_remark(None, text);
+}
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+pub fn coloured_remark(colour: Option<Colour>, text: &str) {
+    let line = match colour.filter(|_| wants_colour(&io::stderr())) {
+        Some(colour) => format!("\x1b[{}m{}\x1b[0m\n", colour as u8, printable(text)),
+        None => format!("{}\n", printable(text)),
+    };
+    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 pub fn error(error: &anyhow::Error) {

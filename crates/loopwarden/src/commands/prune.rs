@@ -1,0 +1,36 @@
+//! `loopwarden prune`: expires old transcripts and checkpoints.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use loopwarden_core::duration;
+use loopwarden_core::text::count;
+use loopwarden_looper::checkpoints::prune;
+use loopwarden_process::clock;
+
+use crate::home::Home;
+use crate::output;
+
+/// Delete old transcripts and checkpoints. The record of each run stays
+#[derive(clap::Args)]
+pub struct Args {
+    /// How old they must be [default: `keep` under [history] in config.toml, or 30d]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    older_than: Option<Duration>,
+    /// Only say what would go
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let age = args.older_than.unwrap_or(home.config()?.history.keep);
+    let pruned = prune(&home.store()?, duration::before(clock::now(), age), args.dry_run)?;
+    output::result(&format!(
+        "{} {} and {} older than {}.",
+        if args.dry_run { "Would delete" } else { "Deleted" },
+        count(pruned.transcripts, "transcript"),
+        count(pruned.checkpoints, "checkpoint"),
+        duration::format(age)
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,95 @@
+//! Shows a loop's progress on stderr: lines for what has happened, and on a terminal a status
+//! line for what is happening.
+
+mod status_line;
+
+use std::io;
+
+use loopwarden_core::{duration, text};
+use loopwarden_looper::{Event, Phase, Summary};
+use loopwarden_process::clock;
+
+use crate::output::{self, Colour};
+use status_line::StatusLine;
+
+const EVIDENCE_LINES: usize = 30;
+
+pub struct Progress {
+    status: Option<StatusLine>,
+    verbose: bool,
+}
+
+impl Progress {
+    pub fn new(verbose: bool) -> Progress {
+        Progress { status: output::is_live(&io::stderr()).then(StatusLine::start), verbose }
+    }
+
+    pub fn show(&mut self, event: Event) {
+        if let Some(status) = &self.status {
+            status.update(&event);
+        }
+        let plain = self.status.is_none();
+        let (colour, line) = match event {
+            Event::Note(note) => (None, note),
+            Event::Warning(warning) => (Some(Colour::Yellow), format!("warning: {warning}")),
+            Event::RoundStarted { round, of, agent } => {
+                (Some(Colour::Dim), format!("Round {round} of {of}: {agent}"))
+            }
+            Event::RoundEnded { round, green, line } => {
+                (green.then_some(Colour::Green), format!("Round {round}: {line}"))
+            }
+            Event::Waiting { until, why } => {
+                let left = duration::format(status_line::whole_seconds_until(until));
+                let time = until.to_zoned_datetime(clock::zone()).strftime("%H:%M:%S").to_string();
+                (Some(Colour::Yellow), format!("Waiting {left}, until {time} ({why})."))
+            }
+            Event::Phase(Phase::Setup) => (None, "Running setup.".to_owned()),
+            Event::Phase(Phase::OriginalTests) => {
+                (None, "Tests were edited, so checking again with the originals.".to_owned())
+            }
+            Event::Tool(Some(tool)) if self.verbose => (Some(Colour::Dim), format!("  {tool}")),
+            _ => return,
+        };
+        // In a log that is read in the morning, each line needs its time.
+        let time = plain.then(|| {
+            clock::now().to_zoned_datetime(clock::zone()).strftime("%H:%M:%S ").to_string()
+        });
+        let print = || output::coloured_remark(colour, &(time.unwrap_or_default() + &line));
+        match &self.status {
+            Some(status) => status.make_room_for(print),
+            None => print(),
+        }
+    }
+}
+
+/// The closing summary: how it ended, the evidence, and what to do next.
+pub fn close(summary: &Summary) {
+    let (rounds, time) =
+        (text::count(summary.rounds as usize, "round"), duration::format(summary.elapsed));
+    let colour = if summary.is_complete() { Colour::Green } else { Colour::Red };
+    output::coloured_remark(
+        Some(colour),
+        &format!("\n{} after {rounds}, {time}, {}.", summary.verdict(), summary.cost()),
+    );
+    output::remark(&summary.reason);
+    let changes = summary.changes.as_deref().filter(|_| summary.is_complete());
+    if let Some(evidence) = summary.evidence.as_deref().or(changes).filter(|it| !it.is_empty()) {
+        let lines: Vec<_> = evidence.lines().collect();
+        let hidden = lines.len().saturating_sub(EVIDENCE_LINES);
+        let gap = (hidden > 0).then(|| format!("[{hidden} more lines in the report]"));
+        let (head, tail) = (
+            &lines[..lines.len().min(EVIDENCE_LINES / 2)],
+            &lines[lines.len().min(hidden + EVIDENCE_LINES / 2)..],
+        );
+        let shown = head.iter().copied().chain(gap.as_deref()).chain(tail.iter().copied());
+        output::remark(
+            &shown.map(|line| format!("\n    {line}")).chain(["\n".into()]).collect::<String>(),
+        );
+    }
+    if !summary.advice.is_empty() {
+        output::remark(&format!("Next: {}", summary.advice));
+    }
+    if let Some(report) = &summary.report {
+        output::remark(&format!("Report: {report}"));
+    }
+}
