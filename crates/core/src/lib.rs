@@ -8,7 +8,6 @@ pub mod finding;
 pub mod hash;
 pub mod health;
 pub mod likeness;
-pub mod hash;
 pub mod lines;
 pub mod loop_policy;
 pub mod path;
