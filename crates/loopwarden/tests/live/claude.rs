@@ -1,0 +1,93 @@
+//! Claude Code, headless.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::stage::{Stage, fixing};
+use crate::support::*;
+
+const KEY: &str = "ANTHROPIC_API_KEY";
+
+fn refusal(status: u16, kind: &str, message: &str) -> Value {
+    json!({"status": status, "body": {"type": "error", "error": {"type": kind, "message": message}}})
+}
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn fixes_a_failing_test_as_root_and_as_an_ordinary_user() {
+    for run in [Stage::run_loop, Stage::run_loop_as_user] {
+        let stage = Stage::new(json!({"steps": fixing()}));
+        stage.sandbox.bundle(json!({}));
+        Ran::of(run(&stage).env(KEY, "made-up")).exits(0);
+        has(&stage.requests(), "want 5, got 0");
+        let record = &stage.sandbox.records("log.ndjson")[0];
+        assert_eq!(
+            (&record["toolSummary"], &record["usage"]["cacheReadTokens"]),
+            (&json!({"Bash": 1}), &json!(3000))
+        );
+        assert!(
+            record["usage"]["costUsd"].as_f64() > Some(0.0)
+                && record["usage"]["costSource"] == "provider"
+        );
+        assert_eq!(stage.sandbox.sh("git diff --name-only; cat sum.txt"), "sum.txt\n5\n");
+    }
+}
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn rotates_off_a_limited_account_and_bills_no_stray_key() {
+    let mut limit =
+        refusal(429, "rate_limit_error", "This request would exceed your account's rate limit.");
+    limit["headers"] = json!({
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": "{now+7200}",
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
+    });
+    let stage = Stage::new(json!({"keys": {"token-a": [limit]}, "steps": fixing()}));
+    let account = |name| {
+        format!(
+            "[[accounts]]\nname = '{name}'\nruntime = 'claude'\nenv.CLAUDE_CODE_OAUTH_TOKEN = 'token-{name}'\n"
+        )
+    };
+    stage.sandbox.config(&(account("a") + &account("b"))).bundle(json!({"maxIterations": 1}));
+    Ran::of(stage.run_loop().env(KEY, "stray")).exits(0).says("usage limit").says(KEY);
+    assert_eq!(stage.keys_used(), ["token-a", "token-b", "token-b"]);
+}
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn parks_on_a_401_without_sitting_out_its_retries() {
+    for variable in [KEY, "CLAUDE_CODE_OAUTH_TOKEN"] {
+        let stage = Stage::new(
+            json!({"steps": [refusal(401, "authentication_error", "invalid x-api-key")]}),
+        );
+        stage.sandbox.bundle(json!({}));
+        let ran =
+            Ran::of(stage.run_loop().env(variable, "made-up")).exits(2).says("claude auth login");
+        assert_eq!(ran.done()["iterations"], 0);
+        assert!(stage.keys_used().len() <= 5, "{:?}", stage.keys_used());
+    }
+}
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn stops_itself_at_the_budget() {
+    let stage = Stage::new(json!({"steps": [{"shell": "true"}]}));
+    stage.sandbox.bundle(json!({"maxCostUsd": 0.01}));
+    Ran::of(stage.run_loop().env(KEY, "made-up")).exits(2).says("Budget: $0.01");
+}
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn its_tools_die_with_us() {
+    let tool = "setsid sleep 120 & echo $! $$ | tr ' ' '\\n' >> $SCENE/pids; touch $SCENE/hanging; sleep 120";
+    let stage = Stage::new(json!({"steps": [{"shell": tool}]}));
+    stage.sandbox.bundle(json!({}));
+    let started = Started(
+        stage.run_loop().env(KEY, "made-up").stderr(std::process::Stdio::null()).spawn().unwrap(),
+    );
+    wait_for("the tool", || stage.sandbox.scene.join("hanging").exists());
+    assert_eq!(stage.sandbox.survivors().len(), 2);
+    started.stop(Signal::KILL);
+    wait_for("the tool's processes to end", || stage.sandbox.survivors().is_empty());
+}
