@@ -10,10 +10,14 @@ use loopwarden_core::refusal::{Refusal, Signal};
 use loopwarden_core::usage::{CostSource, Usage, dollars};
 use loopwarden_core::{duration, text};
 use loopwarden_process::clock::{self, Stopwatch};
-use loopwarden_process::{Capture, Ended, Input, Launch, Pulse, Supervisor, Watcher};
+use loopwarden_process::{Capture, Ended, Launch, Pulse, Supervisor, Watcher};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Account, Costing, Options, Prices, Reader, Reading, Runtime, ToolEvent};
+use crate::{
+    Account, Billing, Costing, Effort, Invocation, Options, Prices, Reader, Reading, Runtime,
+    ToolEvent,
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
 
@@ -22,8 +26,18 @@ const POLL_EVERY: Duration = Duration::from_millis(500);
 pub struct Agent {
     pub runtime: &'static dyn Runtime,
     pub model: Option<String>,
+    /// `None` leaves it to the CLI.
+    pub effort: Option<Effort>,
     pub options: Options,
     pub account: Account,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Worker,
+    /// Gets the CLI's read-only setting. Not every CLI's holds, so compare the work tree as well.
+    Judge,
 }
 
 /// What it is asked, and within which bounds.
@@ -34,6 +48,30 @@ pub struct Task {
     pub budget_usd: Option<f64>,
     pub timeout: Duration,
     pub idle_timeout: Duration,
+    pub role: Role,
+    /// A JSON Schema for the reply, used where the CLI takes one. Codex needs a strict one: every
+    /// property required, and `additionalProperties` false.
+    pub schema: Option<Value>,
+}
+
+impl Task {
+    /// A worker's task, with no budget and no schema.
+    pub fn new(
+        prompt: impl Into<String>,
+        directory: impl Into<PathBuf>,
+        timeout: Duration,
+        idle_timeout: Duration,
+    ) -> Task {
+        Task {
+            prompt: prompt.into(),
+            directory: directory.into(),
+            budget_usd: None,
+            timeout,
+            idle_timeout,
+            role: Role::Worker,
+            schema: None,
+        }
+    }
 }
 
 /// What happens while it works.
@@ -52,9 +90,23 @@ pub struct Reply {
     /// Set only if the call failed and the classifier confirmed why.
     pub refusal: Option<Refusal>,
     pub text: String,
+    /// The reply in the task's schema. `None` if the CLI takes none or the model ignored it.
+    pub structured: Option<Value>,
     pub session: Option<String>,
+    /// Its `cost_usd` counts against a budget: the billed cost if above zero, else the list cost.
     pub usage: Usage,
     pub cost: Cost,
+    /// What the account pays: 0 on a subscription, the CLI's figure on a key, else unknown.
+    pub billed_usd: Option<f64>,
+    /// What the tokens cost at list prices, by the CLI's table or else ours.
+    pub list_usd: Option<f64>,
+}
+
+impl Reply {
+    /// Whether we stopped it for running too long or falling silent.
+    pub fn hung(&self) -> bool {
+        matches!(self.step.ending, Ending::Stopped(StopReason::Timeout | StopReason::Idle))
+    }
 }
 
 /// What every call needs.
@@ -67,11 +119,16 @@ pub struct Caller<'a> {
 
 impl Caller<'_> {
     pub fn call(&self, agent: &Agent, task: &Task, observe: &mut dyn FnMut(Activity<'_>)) -> Reply {
-        let launch = launch(agent, task);
+        let mut invocation = Invocation::new(agent, task);
+        let prepared = agent.runtime.prepare(agent, task, &mut invocation);
+        let launch = invocation.launch(task);
+        if let Err(error) = prepared {
+            return never_started(&launch, &error);
+        }
         let mut follower = Follower {
             meter: Meter { prices: self.prices, agent },
             budget_usd: task.budget_usd.filter(|_| agent.runtime.costing() != Costing::Capped),
-            reader: Reader::new(agent.runtime.decoder(&agent.account.environment)),
+            reader: Reader::new(agent.runtime.decoder(&invocation.environment)),
             scanner: self.classifier.scanner(),
             stderr: Capture::new(4096),
             polled: Stopwatch::start(),
@@ -108,22 +165,41 @@ impl Caller<'_> {
             None if fault.is_some() => Cost::AtLeast(0.0),
             seen => seen.map_or(Cost::Unknown, Cost::AtLeast),
         };
-        let (step, text, session) = (step(&launch, ended), reading.reply, reading.session);
-        Reply { step, fault, refusal, text, session, usage, cost }
+        let billed_usd = match agent.runtime.billing(agent) {
+            Billing::Subscription => Some(0.0),
+            Billing::PerToken if usage.cost_source == Some(CostSource::Provider) => usage.cost_usd,
+            _ => None,
+        };
+        Reply {
+            step: step(&launch, ended),
+            structured: reading.structured.filter(|_| task.schema.is_some() && fault.is_none()),
+            fault,
+            refusal,
+            text: reading.reply,
+            session: reading.session,
+            usage,
+            cost,
+            billed_usd,
+            list_usd: usage.cost_usd,
+        }
     }
 }
 
-fn launch(agent: &Agent, task: &Task) -> Launch {
-    let program: Vec<_> =
-        agent.runtime.program().map(std::ffi::OsString::from).into_iter().collect();
-    let mut launch = Launch::new(program, task.directory.clone(), task.timeout);
-    launch.env = agent.account.environment.changes();
-    // Some CLIs believe an inherited PWD over their real directory.
-    launch.env.push(("PWD".into(), Some(task.directory.clone().into())));
-    launch.stdin = Input::Bytes(task.prompt.clone().into_bytes());
-    launch.idle_timeout = Some(task.idle_timeout);
-    agent.runtime.prepare(agent, task, &mut launch);
-    launch
+fn never_started(launch: &Launch, error: &std::io::Error) -> Reply {
+    let cause = format!("cannot write its temporary files ({error}); check TMPDIR");
+    let ending = Ending::FailedToSpawn(cause);
+    Reply {
+        fault: Some(ending.to_string()),
+        step: step(launch, Ended { ending, started_at: clock::now(), elapsed: Duration::ZERO }),
+        refusal: None,
+        text: String::new(),
+        structured: None,
+        session: None,
+        usage: Usage::default(),
+        cost: Cost::Known(0.0),
+        billed_usd: None,
+        list_usd: None,
+    }
 }
 
 fn step(launch: &Launch, ended: Ended) -> Step {

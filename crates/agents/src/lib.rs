@@ -5,16 +5,22 @@
 
 mod accounts;
 mod call;
+mod effort;
 mod environment;
+mod invocation;
+mod presets;
 mod prices;
 mod reading;
 mod runtime;
 mod runtimes;
 
 pub use accounts::{Account, AccountConfig, AccountError, accounts_for};
-pub use call::{Activity, Agent, Caller, Reply, Task};
+pub use call::{Activity, Agent, Caller, Reply, Role, Task};
+pub use effort::Effort;
 pub use environment::Environment;
+pub use invocation::Invocation;
+pub use presets::{PRESETS, Preset, built_in_preset};
 pub use prices::{Price, Prices};
 pub use reading::{Decoder, Reader, Reading, ToolEvent};
-pub use runtime::{Costing, Login, Options, Runtime, Sandbox};
+pub use runtime::{Billing, Costing, Login, Options, Runtime, Sandbox};
 pub use runtimes::{RUNTIMES, runtime_named};

@@ -38,6 +38,8 @@ pub struct Reading {
     pub result: Option<Result<(), String>>,
     /// The agent's latest message.
     pub reply: String,
+    /// The reply in the shape that a schema asked for.
+    pub structured: Option<Value>,
     pub session: Option<String>,
     /// The model that answered, which may be more exact than the one asked for.
     pub model: Option<String>,

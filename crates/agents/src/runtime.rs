@@ -1,11 +1,11 @@
 //! The one interface behind which every agent CLI stands.
 
+use std::io;
 use std::path::PathBuf;
 
-use loopwarden_process::Launch;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Decoder, Environment, Task};
+use crate::{Agent, Decoder, Environment, Invocation, Task};
 
 /// An adapter for one agent CLI.
 pub trait Runtime: Sync {
@@ -23,13 +23,45 @@ pub trait Runtime: Sync {
     /// Says what is wrong with a model's name, if it cannot be one of this runtime's.
     fn check_model(&self, model: &str) -> Result<(), &'static str>;
 
+    /// The stronger worker that presets and the wizard offer.
+    fn escalate_model(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The model that judges what `worker` did, unless the user names one.
+    fn judge_model(&self, _worker: &dyn Runtime) -> Option<&'static str> {
+        self.default_model()
+    }
+
+    fn check_judge_model(&self, model: &str) -> Result<(), &'static str> {
+        self.check_model(model)
+    }
+
+    /// Whether a worker may escalate or hand off to another model.
+    fn can_switch_model(&self) -> bool {
+        true
+    }
+
+    fn honours_effort(&self) -> bool {
+        true
+    }
+
     fn costing(&self) -> Costing;
+
+    fn billing(&self, agent: &Agent) -> Billing {
+        let (login, environment) = (self.login(), &agent.account.environment);
+        match login.billed_key.and_then(|key| environment.get(key)) {
+            Some(_) => Billing::PerToken,
+            None if (login.has_subscription)(environment) => Billing::Subscription,
+            None => Billing::Unknown,
+        }
+    }
 
     fn login(&self) -> &'static Login;
 
-    /// Adds arguments and variables to `launch`, which already has the program, the account's
+    /// Adds arguments and variables to `invocation`, which already has the program, the account's
     /// environment, and the prompt on stdin.
-    fn prepare(&self, agent: &Agent, task: &Task, launch: &mut Launch);
+    fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()>;
 
     fn decoder(&self, environment: &Environment) -> Box<dyn Decoder>;
 
@@ -47,6 +79,14 @@ pub enum Costing {
     /// It reports tokens. We price them, and stop it when they reach the budget.
     Tokens,
     /// It reports nothing.
+    Unknown,
+}
+
+/// How a call is paid for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Billing {
+    Subscription,
+    PerToken,
     Unknown,
 }
 

@@ -171,6 +171,7 @@ fn call_agent(
     let agent = Agent {
         runtime: settings.runtime()?,
         model: settings.model.clone(),
+        effort: None,
         options: settings.agent_options(),
         account: stage.account.clone(),
     };
@@ -180,6 +181,8 @@ fn call_agent(
         budget_usd: input.allowance.budget_usd,
         timeout: input.standard.bounded(settings.agent_timeout),
         idle_timeout: settings.idle_timeout,
+        role: loopwarden_agents::Role::Worker,
+        schema: None,
     };
     Ok(stage.caller.call(&agent, &task, observe))
 }

@@ -1,17 +1,21 @@
 //! Claude Code: `claude -p`, read as stream-json.
 
+use std::io;
+
 use loopwarden_core::record::Stream;
 use loopwarden_core::usage::Tokens;
-use loopwarden_process::Launch;
 use serde_json::Value;
 
 use super::file_has;
 use crate::reading::{Fields, event};
-use crate::{Agent, Costing, Decoder, Environment, Login, Reading, Runtime, Task};
+use crate::{
+    Agent, Costing, Decoder, Effort, Environment, Invocation, Login, Reading, Role, Runtime, Task,
+};
 
 /// Claude Code refuses to bypass permissions for root, so root names the tools instead.
 const TOOLS_FOR_ROOT: &str =
     "Bash,Edit,Write,Read,Glob,Grep,NotebookEdit,Task,Agent,Skill,Monitor,WebFetch,WebSearch";
+const TOOLS_FOR_JUDGE: &str = "Read,Grep,Glob";
 /// A login gets two retries to renew itself. A dead API key would get ten, over three minutes.
 const HOPELESS_LOGIN_RETRY: u64 = 3;
 
@@ -34,6 +38,14 @@ impl Runtime for Claude {
         Some("sonnet")
     }
 
+    fn escalate_model(&self) -> Option<&'static str> {
+        Some("opus")
+    }
+
+    fn judge_model(&self, _: &dyn Runtime) -> Option<&'static str> {
+        Some("opus")
+    }
+
     fn check_model(&self, model: &str) -> Result<(), &'static str> {
         let aliases = ["haiku", "sonnet", "opus", "fable", "best", "default", "opusplan"];
         let known = aliases.contains(&model.trim_end_matches("[1m]")) || model.contains("claude");
@@ -53,22 +65,27 @@ impl Runtime for Claude {
         }
     }
 
-    fn prepare(&self, agent: &Agent, task: &Task, launch: &mut Launch) {
-        let mut add = |words: &[&str]| launch.argv.extend(words.iter().map(Into::into));
-        add(&["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
-        if let Some(model) = &agent.model {
-            add(&["--model", model]);
-        }
-        if let Some(budget) = task.budget_usd {
-            add(&["--max-budget-usd", &((budget * 1e6).round() / 1e6).to_string()]);
-        }
-        if loopwarden_process::is_root() {
-            add(&["--permission-mode", "acceptEdits", "--allowedTools", TOOLS_FOR_ROOT]);
-        } else {
-            add(&["--permission-mode", "bypassPermissions"]);
-        }
+    fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {
+        invocation.add(&["-p", "--output-format", "stream-json", "--verbose"]);
+        invocation.add(&["--no-session-persistence"]);
+        invocation.option("--model", agent.model.as_ref());
+        invocation.option("--effort", agent.effort.map(|it| it.max(Effort::Low).name()));
+        let budget = task.budget_usd.map(|budget| ((budget * 1e6).round() / 1e6).to_string());
+        invocation.option("--max-budget-usd", budget);
+        invocation.option("--json-schema", task.schema.as_ref().map(Value::to_string));
+        invocation.add(match task.role {
+            // Safe mode drops CLAUDE.md and the hooks, which the worker could have written.
+            Role::Judge => {
+                &["--safe-mode", "--tools", TOOLS_FOR_JUDGE, "--allowedTools", TOOLS_FOR_JUDGE]
+            }
+            Role::Worker if loopwarden_process::is_root() => {
+                &["--permission-mode", "acceptEdits", "--allowedTools", TOOLS_FOR_ROOT]
+            }
+            Role::Worker => &["--permission-mode", "bypassPermissions"],
+        });
         // Each round is a fresh agent: what it knows of earlier ones comes from the prompt.
-        launch.env.push(("CLAUDE_CODE_DISABLE_AUTO_MEMORY".into(), Some("1".into())));
+        invocation.environment.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+        Ok(())
     }
 
     fn decoder(&self, _: &Environment) -> Box<dyn Decoder> {
@@ -163,6 +180,7 @@ impl Events {
             return;
         }
         reading.turns = event["num_turns"].as_u64().and_then(|turns| turns.try_into().ok());
+        reading.structured = Some(event["structured_output"].clone()).filter(|it| !it.is_null());
         if !event["result"].text().is_empty() {
             reading.say(event["result"].text());
         }
@@ -173,7 +191,10 @@ impl Events {
                 let words = Some(reading.reply.clone()).filter(|reply| !reply.is_empty());
                 Err(words.or(self.last_message_error.take()).unwrap_or("reported an error".into()))
             }
-            _ if reading.reply.trim().is_empty() && reading.tools_used == 0 => {
+            _ if reading.reply.trim().is_empty()
+                && reading.tools_used == 0
+                && reading.structured.is_none() =>
+            {
                 Err("gave an empty reply".to_owned())
             }
             _ => Ok(()),

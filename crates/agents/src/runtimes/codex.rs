@@ -1,15 +1,18 @@
 //! Codex: `codex exec --json`.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use loopwarden_core::record::Stream;
-use loopwarden_process::Launch;
 use serde_json::Value;
 
 use super::codex_rollout::{Rollout, tokens};
 use super::file_has;
 use crate::reading::{Fields, event};
-use crate::{Agent, Costing, Decoder, Environment, Login, Reading, Runtime, Sandbox, Task};
+use crate::{
+    Agent, Costing, Decoder, Effort, Environment, Invocation, Login, Reading, Role, Runtime,
+    Sandbox, Task,
+};
 
 const KEY: &str = "CODEX_API_KEY";
 
@@ -32,6 +35,14 @@ impl Runtime for Codex {
         Some("gpt-5.6-luna")
     }
 
+    fn escalate_model(&self) -> Option<&'static str> {
+        Some("gpt-5.6-terra")
+    }
+
+    fn judge_model(&self, _: &dyn Runtime) -> Option<&'static str> {
+        Some("gpt-5.6-sol")
+    }
+
     fn check_model(&self, model: &str) -> Result<(), &'static str> {
         let claudes = super::claude::Claude.check_model(model).is_ok();
         (!model.contains('/') && !claudes).then_some(()).ok_or("use a name such as gpt-5.6-luna")
@@ -52,32 +63,41 @@ impl Runtime for Codex {
         }
     }
 
-    fn prepare(&self, agent: &Agent, _: &Task, launch: &mut Launch) {
+    fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {
         let environment = &agent.account.environment;
-        let mut add = |words: &[&str]| launch.argv.extend(words.iter().map(Into::into));
-        add(&["exec", "--json", "--skip-git-repo-check"]);
+        invocation.add(&["exec", "--json", "--skip-git-repo-check"]);
         // Without this it waits for an unreachable server for ever.
-        add(&["-c", "features.unbounded_connection_retries=false"]);
-        if let Some(model) = &agent.model {
-            add(&["-m", model]);
+        invocation.add(&["-c", "features.unbounded_connection_retries=false"]);
+        invocation.option("-m", agent.model.as_ref());
+        let effort = agent.effort.map(|effort| effort.max(Effort::Low));
+        invocation.option("-c", effort.map(|effort| format!("model_reasoning_effort={effort}")));
+        if let Some(schema) = &task.schema {
+            let file = invocation.file("schema.json", &schema.to_string())?;
+            invocation.option("--output-schema", Some(file));
         }
         let sandbox = agent.options.sandbox;
-        if sandbox == Sandbox::Off || (sandbox == Sandbox::Auto && in_container(environment)) {
-            add(&["--dangerously-bypass-approvals-and-sandbox"]);
+        if task.role == Role::Judge {
+            invocation.add(&["-s", "read-only", "-c", "approval_policy=\"never\""]);
+            // The worker could have written AGENTS.md.
+            invocation.add(&["-c", "project_doc_max_bytes=0"]);
+        } else if sandbox == Sandbox::Off || (sandbox == Sandbox::Auto && in_container(environment))
+        {
+            invocation.add(&["--dangerously-bypass-approvals-and-sandbox"]);
         } else {
-            add(&["-s", "workspace-write", "-c", "approval_policy=\"never\""]);
+            invocation.add(&["-s", "workspace-write", "-c", "approval_policy=\"never\""]);
             // Tests must reach the services that `setup` started.
-            add(&["-c", "sandbox_workspace_write.network_access=true"]);
+            invocation.add(&["-c", "sandbox_workspace_write.network_access=true"]);
         }
-        add(&["-"]);
+        invocation.add(&["-"]);
 
         // Codex ignores OPENAI_API_KEY, which is all that many users have.
         let logged_in = home(environment).is_some_and(|home| home.join("auth.json").exists());
         if let (false, None, Some(key)) =
             (logged_in, environment.get(KEY), environment.get("OPENAI_API_KEY"))
         {
-            launch.env.push((KEY.into(), Some(key.into())));
+            invocation.environment.set(KEY, key);
         }
+        Ok(())
     }
 
     fn decoder(&self, environment: &Environment) -> Box<dyn Decoder> {
@@ -123,6 +143,8 @@ impl Decoder for Events {
                     (reading.tokens, reading.usage_is_final) =
                         (Some(tokens(&event["usage"])), true);
                 }
+                reading.structured =
+                    serde_json::from_str(&reading.reply).ok().filter(Value::is_object);
                 let empty = reading.reply.trim().is_empty() && reading.tools_used == 0;
                 reading.result =
                     Some(if empty { Err("gave an empty reply".into()) } else { Ok(()) });

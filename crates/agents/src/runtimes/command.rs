@@ -1,9 +1,13 @@
 //! Any CLI: the prompt goes to its stdin, and its stdout is the reply.
 
-use loopwarden_core::record::Stream;
-use loopwarden_process::{Capture, Launch};
+use std::io;
 
-use crate::{Agent, Costing, Decoder, Environment, Login, Reading, Runtime, Task};
+use loopwarden_core::record::Stream;
+use loopwarden_process::Capture;
+
+use crate::{
+    Agent, Costing, Decoder, Effort, Environment, Invocation, Login, Reading, Role, Runtime, Task,
+};
 
 const LONGEST_REPLY: usize = 256 << 10;
 
@@ -43,9 +47,20 @@ impl Runtime for Command {
         }
     }
 
-    fn prepare(&self, agent: &Agent, _: &Task, launch: &mut Launch) {
-        launch.argv.extend(agent.options.command.iter().map(Into::into));
-        launch.env.push(("LOOPWARDEN_MODEL".into(), agent.model.as_ref().map(Into::into)));
+    fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {
+        agent.options.command.iter().for_each(|word| invocation.add(&[word]));
+        let role = if task.role == Role::Judge { "judge" } else { "worker" };
+        for (name, value) in [
+            ("LOOPWARDEN_MODEL", agent.model.as_deref()),
+            ("LOOPWARDEN_EFFORT", agent.effort.map(Effort::name)),
+            ("LOOPWARDEN_ROLE", Some(role)),
+        ] {
+            match value {
+                Some(value) => invocation.environment.set(name, value),
+                None => invocation.environment.remove(name),
+            }
+        }
+        Ok(())
     }
 
     fn decoder(&self, _: &Environment) -> Box<dyn Decoder> {
