@@ -4,6 +4,7 @@ pub(crate) mod agent_choice;
 mod document;
 mod keys;
 mod kind;
+pub mod preflight;
 pub mod scaffold;
 mod settings;
 mod test_command;
@@ -174,8 +175,12 @@ impl Request {
                 "verify.sh has Windows line ends, which a shell misreads; save it with LF".into(),
             );
         }
-        let scripts =
+        let scripts: Vec<String> =
             script.iter().map(|script| String::from_utf8_lossy(script).into_owned()).collect();
+        let (written, script) = (self.folder().map(|_| goal.as_str()), scripts.first());
+        let checked =
+            preflight::check(written, &settings.verify, script.map(|it| &**it), &self.root);
+        warnings.extend(checked.map_err(|it| Error::Input(format!("{}/{it}", self.name())))?);
         Ok(Bundle { goal, settings, scripts, notes, warnings })
     }
 
