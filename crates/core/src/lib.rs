@@ -7,6 +7,7 @@ pub mod duration;
 pub mod finding;
 pub mod hash;
 pub mod health;
+pub mod lazy_regex;
 pub mod likeness;
 pub mod lines;
 pub mod loop_policy;

@@ -10,10 +10,10 @@ use crate::home::Home;
 use crate::{commands, output};
 
 /// Names that the binary answers to, and the command that each stands for.
-const ALIASES: &[(&str, &str)] = &[("agent-loop", "run")];
+const ALIASES: &[(&str, &str)] = &[("loopguard", "logs"), ("agent-loop", "run")];
 
 /// Commands for which exit 1 means a finding, so that bad usage and our own faults exit 2.
-const JUDGING_COMMANDS: &[&str] = &[];
+const JUDGING_COMMANDS: &[&str] = &["logs"];
 
 /// Runs coding agents unattended, and tells the truth about how it went.
 #[derive(Parser)]
@@ -37,6 +37,7 @@ enum Command {
     Prune(commands::prune::Args),
     Classify(commands::classify::Args),
     Doctor(commands::doctor::Args),
+    Logs(commands::logs::Args),
 }
 
 impl Command {
@@ -49,6 +50,7 @@ impl Command {
             Command::Restore(args) => commands::restore::execute(args, home),
             Command::Prune(args) => commands::prune::execute(args, home),
             Command::Classify(args) => commands::classify::execute(args, home),
+            Command::Logs(args) => commands::logs::execute(args, home),
             Command::Doctor(args) => commands::doctor::execute(args, home),
         }
     }
@@ -75,8 +77,8 @@ pub fn dispatch(arguments: Vec<OsString>) -> ExitCode {
 pub fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let program = arguments.first().and_then(|program| Path::new(program).file_stem());
     if let Some((_, command)) = ALIASES.iter().find(|(name, _)| program == Some(name.as_ref())) {
-        // `agent-loop run DIR` is the same as `agent-loop DIR`.
-        if arguments.get(1).is_none_or(|first| first != command) {
+        // `agent-loop run DIR` is the same as `agent-loop DIR`; in `loopguard logs`, it is a path.
+        if *command == "logs" || arguments.get(1).is_none_or(|first| first != command) {
             arguments.insert(1, command.into());
         }
     }

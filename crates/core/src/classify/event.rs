@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use memchr::memmem;
 use serde_json::Value;
 
-use super::wording::{self, lazy_regex};
+use super::wording;
 use super::{Classifier, reset, rules};
+use crate::lazy_regex;
 use crate::refusal::Signal;
 use crate::text;
 
@@ -115,6 +116,10 @@ pub fn read(event: &Value, classifier: &Classifier) -> Event {
         "" if error.is_object() || event["thrown"].is_string() => fault(event, "", true),
         "" if event["status"].is_number() && event["providerId"].is_string() => {
             fault(event, "", true)
+        }
+        // A wrapper's event that passes the agent's error on.
+        _ if error.is_string() && wording::PROVIDER.is_match(&wording::fold(word("/error"))) => {
+            fault(&Value::Null, word("/error"), true)
         }
         _ => Event::Content,
     }

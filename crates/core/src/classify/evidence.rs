@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::event::{self, Event, Fault};
 use super::shape::{self, Shape};
-use super::wording::{self, lazy_regex};
+use super::wording;
 use super::{Classifier, rules};
+use crate::lazy_regex;
 use crate::record::Stream;
 use crate::refusal::Signal;
 use crate::text;

@@ -7,9 +7,9 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use regex::bytes::Captures;
 
-use super::wording::lazy_regex;
 use crate::calendar::{self, hour_of_day};
 use crate::duration;
+use crate::lazy_regex;
 
 /// A reset that passed more recently than this is in the past, and not tomorrow's.
 const JUST_PASSED: SignedDuration = SignedDuration::from_hours(1);

@@ -5,7 +5,8 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::rules;
-use super::wording::{self, PROVIDER, lazy_regex};
+use super::wording::{self, PROVIDER};
+use crate::lazy_regex;
 
 /// The most words that may come before the wording in a banner's sentence.
 const LONGEST_OPENING: usize = 9;
@@ -24,8 +25,9 @@ lazy_regex! {
     DENIAL_AFTER = rules::DENIAL_AFTER;
     // What wrappers and loggers put before a line: a time, a journal's host and unit, a tag.
     PREFIX = concat!(
-        r"^(?:\[?\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d| UTC)?\]?(?: \S+ \S+\[\d+\]:)?:? ",
-        r"|[A-Z][a-z]{2} [ \d]\d [\d:.]{8,} \S+ \S+: |\[?\d\d:\d\d:\d\d[.\d]*\]? )?",
+        r"^(?:[^\t]*\t[^\t]*\t|[\w.-]+ +\| )?",
+        r"(?:\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d| UTC)?(?: \S+ \S+\[\d+\]:)?:? ",
+        r"|[A-Z][a-z]{2} [ \d]\d [\d:.]{8,} \S+ \S+: |\d\d:\d\d:\d\d[.\d]* |\[[^\]]*\d[:-]\d\d[^\]]*\]:? )",
         r"(?:\[(?i:info|debug|agent|claude|codex|stdout|stderr|output)\]:? )*",
     );
     TOOL_CALL = r"^(?:⏺|●|•) (?:\w+\(|Ran )";
@@ -46,10 +48,10 @@ pub enum Shape {
 
 /// The line without a logger's prefix.
 pub fn unprefixed(line: &str) -> &str {
-    if !line.starts_with(|c: char| c == '[' || c.is_ascii_digit() || c.is_ascii_uppercase()) {
-        return line;
-    }
-    let timed = line.bytes().take(20).any(|byte| byte == b':') || line.starts_with('[');
+    let opening = &line.as_bytes()[..line.len().min(120)];
+    let timed = !line.starts_with('{')
+        && memchr::memchr2_iter(b':', b'-', opening)
+            .any(|at| at > 0 && opening[at - 1].is_ascii_digit());
     let end = timed.then(|| PREFIX.find(line.as_bytes())).flatten().map_or(0, |found| found.end());
     line.get(end..).unwrap_or(line)
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::evidence::{Evidence, Sighting, TAIL_OF_FAILURE};
 use super::shape::Shape;
-use super::wording::{self, PROVIDER, lazy_regex};
+use super::wording::{self, PROVIDER};
 use super::{Circumstances, reset, rules};
+use crate::lazy_regex;
 use crate::record::{Ending, StopReason, Stream};
 use crate::refusal::{Refusal, Signal};
 use crate::{duration, text};

@@ -3,24 +3,11 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
+use regex::bytes::{RegexSet, RegexSetBuilder};
 
 use super::rules;
+use crate::lazy_regex;
 use crate::refusal::Signal;
-
-/// Declares regexes that cost nothing until a line needs them.
-macro_rules! lazy_regex {
-    ($($visibility:vis $name:ident = $pattern:expr;)*) => {$(
-        $visibility static $name: std::sync::LazyLock<regex::bytes::Regex> =
-            std::sync::LazyLock::new(|| $crate::classify::wording::compile($pattern));
-    )*};
-}
-pub(super) use lazy_regex;
-
-/// ASCII classes compile many times faster than Unicode ones, and the rules need no more.
-pub fn compile(pattern: &str) -> Regex {
-    RegexBuilder::new(pattern).unicode(false).build().expect("built-in patterns are tested")
-}
 
 lazy_regex! {
     ANY = &rules::WORDINGS.iter().map(|rule| rule.1).collect::<Vec<_>>().join("|");

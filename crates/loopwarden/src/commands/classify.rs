@@ -10,6 +10,7 @@ use loopwarden_core::classify::Circumstances;
 use loopwarden_core::duration;
 use loopwarden_core::record::{Ending, Stream};
 use loopwarden_core::refusal::Refusal;
+use loopwarden_process::clock;
 use serde_json::json;
 
 use crate::home::Home;
@@ -53,8 +54,8 @@ pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let circumstances = Circumstances {
         ending: args.exit_code.map(Ending::Exited),
         runtime: args.runtime.as_deref(),
-        now: args.now.unwrap_or_else(Timestamp::now),
-        zone: TimeZone::system(),
+        now: args.now.unwrap_or_else(clock::now),
+        zone: clock::zone(),
     };
     let refusal = scanner.finish(&circumstances);
     let describe = if args.json { as_json } else { as_text };

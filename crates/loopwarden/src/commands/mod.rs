@@ -5,6 +5,7 @@ pub mod demo;
 pub mod diff;
 pub mod doctor;
 pub mod init;
+pub mod logs;
 pub mod prune;
 pub mod restore;
 pub mod run;

@@ -1,0 +1,157 @@
+//! Sums up one run's output as it streams past, in bounded memory.
+
+use std::sync::LazyLock;
+
+use loopwarden_core::classify::{Circumstances, Classifier, Scanner};
+use loopwarden_core::likeness::{Likeness, SKETCHED_BYTES};
+use loopwarden_core::record::Stream;
+use loopwarden_core::refusal::Refusal;
+use loopwarden_core::usage::Usage;
+use memchr::memmem::{self, Finder};
+
+use crate::cycle::Location;
+use crate::wrapper::{Line, OwnLines};
+use crate::{lines, transcript};
+
+/// How much of the start and of the end is kept.
+const HEAD: usize = 300;
+const TAIL: usize = 16 * 1024;
+
+static USAGE: LazyLock<Finder> = LazyLock::new(|| Finder::new(transcript::USAGE_MARK));
+
+pub struct Body {
+    scanner: Scanner,
+    /// Where each unbroken stretch of lines came from, by its first line's number in the scanner.
+    stretches: Vec<(u64, Location)>,
+    scanned_lines: u64,
+    /// Counted from the first that is not white space, and the white space at their end.
+    characters: u64,
+    trailing_space: u64,
+    pub head: Vec<u8>,
+    /// Whole lines, unless one line is longer than all of it.
+    tail: Vec<u8>,
+    pub usage: Usage,
+}
+
+/// What the agent itself printed.
+pub struct Output {
+    pub characters: u64,
+    pub likeness: Likeness,
+    /// How many lines of the wrapper's were left out.
+    pub own_lines: usize,
+}
+
+impl Body {
+    pub fn new(classifier: &Classifier) -> Body {
+        Body {
+            scanner: classifier.scanner(),
+            stretches: Vec::new(),
+            scanned_lines: 0,
+            characters: 0,
+            trailing_space: 0,
+            head: Vec::new(),
+            tail: Vec::new(),
+            usage: Usage::default(),
+        }
+    }
+
+    /// Takes `count` whole lines that begin at `from`.
+    pub fn take(&mut self, block: &[u8], count: u64, from: &Location) {
+        self.scan(block, count, from);
+        let mut searched = 0;
+        while let Some(at) = USAGE.find(&block[searched..]) {
+            let line = lines::around(block, searched + at);
+            searched = line.end;
+            self.usage += transcript::usage(&block[line]).unwrap_or_default();
+        }
+        let text = match str::from_utf8(block) {
+            Ok(text) => text.into(),
+            Err(_) => String::from_utf8_lossy(block),
+        };
+        let text = if self.characters == 0 { text.trim_start() } else { &text };
+        let solid = text.trim_end();
+        let space = text[solid.len()..].chars().count() as u64;
+        self.characters += solid.chars().count() as u64 + space;
+        self.trailing_space = space + if solid.is_empty() { self.trailing_space } else { 0 };
+
+        self.head.extend_from_slice(&block[..block.len().min(HEAD - self.head.len())]);
+        // One byte more than is used shows whether the first line is whole.
+        let newer = &block[block.len().saturating_sub(TAIL + 1)..];
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL + 1 - newer.len()));
+        self.tail.extend_from_slice(newer);
+    }
+
+    /// Shows lines to the classifier alone.
+    pub fn scan(&mut self, block: &[u8], count: u64, from: &Location) {
+        let continues = self.stretches.last().is_some_and(|(first, start)| {
+            start.file == from.file && start.line + (self.scanned_lines + 1 - first) == from.line
+        });
+        if !continues {
+            self.stretches.push((self.scanned_lines + 1, from.clone()));
+        }
+        self.scanner.feed(Stream::Stdout, block);
+        self.scanned_lines += count;
+    }
+
+    pub fn tail(&self) -> &[u8] {
+        if self.tail.len() <= TAIL {
+            return &self.tail;
+        }
+        let whole = memchr::memchr(b'\n', &self.tail[..TAIL]).map_or(0, |end| end + 1);
+        &self.tail[whole..]
+    }
+
+    /// With `own` given, the wrapper's lines and prefixes do not count.
+    pub fn output(&self, own: Option<&OwnLines>) -> Output {
+        let mut tail = self.tail();
+        let mut left_out = 0;
+        let mut own_lines = 0;
+        // GitHub Actions echoes a step's script and environment before its output.
+        if let Some(at) = own.and_then(|_| memmem::find(tail, b"##[endgroup]")) {
+            let (echo, rest) = tail.split_at(lines::around(tail, at).start);
+            (left_out, tail) = (characters(echo), rest);
+        }
+        let mut pieces: Vec<Vec<u8>> = Vec::new();
+        let mut gathered = 0;
+        for line in tail.rsplit(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            if gathered >= SKETCHED_BYTES {
+                break;
+            }
+            let message = if own.is_some() { Line::of(line).message } else { line };
+            let words = transcript::words(message);
+            let is_own =
+                |own: &OwnLines| words.as_ref().map_or_else(|| own.holds(line), Vec::is_empty);
+            if own.is_some_and(is_own) {
+                left_out += characters(line) + 1;
+                own_lines += 1;
+                continue;
+            }
+            left_out += characters(&line[..line.len() - message.len()]);
+            let words = words.unwrap_or_else(|| message.to_vec());
+            gathered += words.len() + 1;
+            pieces.push(words);
+        }
+        pieces.reverse();
+        let silent = own.is_some() && pieces.is_empty() && self.tail.len() <= TAIL;
+        let all = if silent { 0 } else { self.characters - self.trailing_space };
+        let likeness = Likeness::of(&pieces.join(&b'\n'));
+        Output { characters: all.saturating_sub(left_out), likeness, own_lines }
+    }
+
+    /// The refusals with their places, and the number of lines that denied one.
+    pub fn refusals(self, circumstances: &Circumstances) -> (Vec<(Refusal, Location)>, u32) {
+        let survey = self.scanner.survey(circumstances);
+        let locate = |(refusal, line): (Refusal, u64)| {
+            let (first, start) = self.stretches.iter().rfind(|(first, _)| *first <= line)?;
+            Some((
+                refusal,
+                Location { file: start.file.clone(), line: start.line + (line - first) },
+            ))
+        };
+        (survey.refusals.into_iter().filter_map(locate).collect(), survey.denials)
+    }
+}
+
+fn characters(text: &[u8]) -> u64 {
+    if text.is_empty() { 0 } else { String::from_utf8_lossy(text).chars().count() as u64 }
+}

@@ -1,0 +1,240 @@
+//! Works out from a sample how a family of logs marks its runs.
+
+mod known;
+mod mined;
+mod tokens;
+
+use std::sync::Arc;
+
+use regex::bytes::Regex;
+
+use crate::dating::DateOrder;
+use crate::files::{Family, LogFile};
+use crate::lines;
+use crate::markers::{Layout, Markers, Matcher, Role};
+use crate::pattern::Pattern;
+use crate::reader::Options;
+use crate::stamp::{self, Day};
+use crate::wrapper::{self, Line, OwnLines};
+
+/// The sample is this much of the start of the newest files.
+const SAMPLE: usize = 2 << 20;
+const SAMPLED_PARTS: usize = 40;
+
+/// How a family is read, and what to tell the user of that.
+#[derive(Clone)]
+pub struct Reading {
+    pub markers: Markers,
+    pub date_order: Option<DateOrder>,
+    /// `None` for the default markers and the user's own.
+    pub found: Option<Described>,
+    /// Another reading that is nearly as plausible.
+    pub rival: Option<Described>,
+    /// A reading that is offered and not used.
+    pub guess: Option<Described>,
+    /// How many runs it gave.
+    pub runs: usize,
+}
+
+/// A reading in words, and as options that were tried on the sample.
+#[derive(Clone, Debug)]
+pub struct Described {
+    pub words: String,
+    pub options: Option<String>,
+    pub sampled_runs: usize,
+}
+
+/// A way to read the sample.
+struct Candidate {
+    words: String,
+    layout: Layout,
+    /// Regexes for whole lines.
+    start: Option<String>,
+    end: Option<String>,
+    needles: Vec<String>,
+    runs: usize,
+}
+
+pub fn reading(family: &Family, options: &Options) -> Reading {
+    let markers = Markers::given(options.start.as_ref(), options.end.as_ref());
+    let parts = sample(family, &markers);
+    let sample: Vec<&[u8]> = parts.iter().flat_map(|part| lines::of(part)).collect();
+    let dated = sample.iter().filter(|line| line.contains(&b'/') || line.contains(&b'-'));
+    let date_order = dated
+        .filter_map(|line| DateOrder::proved_by(&stamp::find(&line[..line.len().min(80)])?))
+        .next();
+    let mut reading =
+        Reading { markers, date_order, found: None, rival: None, guess: None, runs: 0 };
+
+    let [starts, ends] = count(&reading.markers, &sample);
+    let given = options.start.is_some() || options.end.is_some();
+    if given && !options.as_loopguard && options.end.is_none() && ends == 0 {
+        reading.markers = reading.markers.with_layout(Layout::Starts);
+    }
+    if starts > 0 && (ends > 0 || given || options.as_loopguard) {
+        return reading;
+    }
+    let (best, rival) = candidates(&sample);
+    // A lone default start is a first run that has not ended yet.
+    let best = best.filter(|best| starts == 0 || starts > 2 || best.layout == Layout::Pairs);
+    if given || options.as_loopguard {
+        reading.guess = best.map(|best| best.describe(&sample));
+        return reading;
+    }
+    let in_every_part = |best: &Candidate| {
+        let has_marker =
+            |part: &Vec<u8>| count(&best.markers(), &lines::of(part).collect::<Vec<_>>()) != [0, 0];
+        parts.iter().all(|part| part.is_empty() || has_marker(part))
+    };
+    let by_file = file_per_wake(family, &parts, &sample).filter(|_| starts == 0);
+    let best = match (best, by_file) {
+        (Some(best), Some(by_file)) if best.runs <= by_file.runs && !in_every_part(&best) => {
+            by_file
+        }
+        (Some(best), _) | (None, Some(best)) => best,
+        (None, None) => return reading,
+    };
+    reading.markers = best.markers();
+    reading.markers.own_lines = Some(OwnLines::learn(sample.iter().copied(), best.runs));
+    reading.found = Some(best.describe(&sample));
+    reading.rival = rival.map(|rival| rival.describe(&sample));
+    reading
+}
+
+/// The best reading, and a plausible one that would count other runs.
+fn candidates(sample: &[&[u8]]) -> (Option<Candidate>, Option<Candidate>) {
+    let (mined, rival) = mined::candidates(sample);
+    match (known::supervisor(sample), mined) {
+        // One long service or step, with a loop inside it.
+        (Some(outer), Some(inner)) if inner.is_counted && inner.candidate.runs > 2 * outer.runs => {
+            (Some(inner.candidate), Some(outer))
+        }
+        (Some(outer), _) => (Some(outer), None),
+        (None, Some(mined)) if mined.is_sure => (Some(mined.candidate), rival),
+        (None, mined) => match known::events(sample) {
+            Some(events) => (Some(events), None),
+            None => match mined {
+                Some(mined) => (Some(mined.candidate), rival),
+                None => (known::agent_stream(sample), None),
+            },
+        },
+    }
+}
+
+fn file_per_wake(family: &Family, parts: &[Vec<u8>], sample: &[&[u8]]) -> Option<Candidate> {
+    let name = &family.parts[0][0].name;
+    // A file a day is a wake a day only if it is not itself a log of timed lines.
+    let untimed = || {
+        sample.iter().filter(|line| !Line::of(line).prefix.is_empty()).count() * 3 < sample.len()
+    };
+    let is_wake = match &name.stamp {
+        Some(stamp) if stamp.is_full() => true,
+        Some(_) => family.parts.len() > 1 && untimed(),
+        None => family.parts.len() > 1 && name.numbers_a_run,
+    };
+    let runs = parts.iter().filter(|part| !part.is_empty()).count();
+    let (start, end, needles) = Default::default();
+    let words = "one file for each run".to_owned();
+    is_wake.then_some(Candidate { words, layout: Layout::Files, start, end, needles, runs })
+}
+
+/// The start of each of the newest parts, oldest first. It stops early at the `expected` markers.
+fn sample(family: &Family, expected: &Markers) -> Vec<Vec<u8>> {
+    let (mut parts, mut room, mut seen) = (Vec::new(), SAMPLE, [0, 0]);
+    let mut enough = |block: &[u8]| {
+        room = room.saturating_sub(block.len());
+        let mut searched = 0;
+        while let Some(at) = expected.candidate(block, searched) {
+            let line = lines::around(block, at);
+            searched = line.end + 1;
+            // A date such as 03/04 needs all the evidence that there is.
+            if let Ok(Some(mark)) = expected.read(&block[line]) {
+                let is_slashed =
+                    mark.stamp.is_some_and(|stamp| matches!(stamp.day, Day::Slashed(..)));
+                seen[mark.role as usize] += usize::from(!is_slashed);
+            } else if room == 0 {
+                break;
+            }
+        }
+        room == 0 || seen.iter().all(|&count| count > 0)
+    };
+    for part in family.parts.iter().rev().take(SAMPLED_PARTS) {
+        let mut text = Vec::new();
+        let complete = part.iter().any(|file| sample_file(file, &mut text, &mut enough));
+        parts.push(text);
+        if complete {
+            break;
+        }
+    }
+    parts.reverse();
+    parts
+}
+
+/// Adds blocks to `text` until there are `enough`. Faults are left for the real reading to report.
+fn sample_file(file: &LogFile, text: &mut Vec<u8>, enough: &mut impl FnMut(&[u8]) -> bool) -> bool {
+    let mut lines = file.open(&Arc::default()).unwrap_or_else(|error| {
+        let mut nothing = lines::Lines::new(Box::new(std::io::empty()));
+        nothing.put_back(Vec::new(), Some(error));
+        nothing
+    });
+    let (from, mut complete, mut failure) = (text.len(), false, None);
+    while !complete {
+        match lines.next_block() {
+            Ok(Some(block)) => {
+                text.extend_from_slice(block);
+                complete = enough(block);
+            }
+            other => {
+                failure = other.err();
+                break;
+            }
+        }
+    }
+    if let (None, Ok(mut held)) = (file.size, file.held.lock()) {
+        lines.put_back(text[from..].to_vec(), failure);
+        *held = Some(lines);
+    }
+    complete
+}
+
+/// How many starts and ends the markers find.
+fn count(markers: &Markers, sample: &[&[u8]]) -> [usize; 2] {
+    let mut counts = [0, 0];
+    for mark in sample.iter().map_while(|line| markers.read(line).ok()).flatten() {
+        counts[usize::from(mark.role == Role::End)] += 1;
+    }
+    counts
+}
+
+impl Candidate {
+    fn markers(&self) -> Markers {
+        let [start, end] = [&self.start, &self.end].map(|source| {
+            source
+                .as_ref()
+                .and_then(|source| Regex::new(source).ok())
+                .map_or(Matcher::Nothing, Matcher::Found)
+        });
+        Markers::found(start, end, self.layout, &self.needles)
+    }
+
+    /// The options are given only if they do read the sample.
+    fn describe(&self, sample: &[&[u8]]) -> Described {
+        let whole_line = |source: &String, after: &str| format!("(?P<ts>{source}{after})");
+        let start = self.start.as_ref().map(|source| whole_line(source, ".*"));
+        let code = r"(?:.*?\b(?:rc|code|status|exit|exit_code)[=: ]+(?P<rc>-?\d+))?.*";
+        let end = self.end.as_ref().map(|source| whole_line(source, code));
+        let [start_pattern, end_pattern] = [&start, &end].map(|it| Pattern::new(it.as_ref()?).ok());
+        let short: Vec<&[u8]> =
+            sample.iter().copied().filter(|it| it.len() <= 8 * wrapper::LONGEST_LINE).collect();
+        let [starts, _] =
+            count(&Markers::given(start_pattern.as_ref(), end_pattern.as_ref()), &short);
+        let quoted = |source: &str| format!("'{}'", source.replace('\'', r"'\''"));
+        let options =
+            start.filter(|_| start_pattern.is_some() && starts > 0).map(|start| match &end {
+                Some(end) => format!("--start-re {} --end-re {}", quoted(&start), quoted(end)),
+                None => format!("--start-re {}", quoted(&start)),
+            });
+        let sampled_runs = if options.is_some() { starts } else { self.runs };
+        Described { words: self.words.clone(), options, sampled_runs }
+    }
+}

@@ -1,0 +1,192 @@
+//! Lists the logs under the given paths, and groups them into families that one loop wrote.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+
+use crate::input::{self, Bytes, Counted};
+use crate::lines::Lines;
+use crate::stamp::{self, Stamp};
+
+const EXTENSIONS: &[&str] = &["log", "txt"];
+/// Also read where markers are found unaided.
+const MORE_EXTENSIONS: &[&str] = &["jsonl", "ndjson", "out", "err", "stdout", "stderr"];
+const ERROR_WORDS: &[&str] = &["err", "error", "errors", "stderr"];
+const RUN_WORDS: &[&str] = &["run", "iter", "iteration", "loop", "cycle", "round", "wake"];
+
+pub struct LogFile {
+    pub path: Arc<Path>,
+    /// Its place among the paths as they were given.
+    pub order: usize,
+    /// `None` for a pipe.
+    pub size: Option<u64>,
+    pub name: Name,
+    /// A pipe can be opened only once, so it waits here between its sample and its reading.
+    pub held: Mutex<Option<Lines>>,
+}
+
+/// What a file's name says.
+#[derive(Default)]
+pub struct Name {
+    /// The name without what differs between the files of one loop.
+    family: String,
+    /// The name without its extension and its stream: the same for a wake's output and errors.
+    stem: String,
+    /// logrotate's suffix: 1 for `agent.log.1`, 20260302 for `agent.log-20260302`.
+    rotation: Option<u64>,
+    pub stamp: Option<Stamp>,
+    /// Such as `iteration-3.log`.
+    pub numbers_a_run: bool,
+    holds_errors: bool,
+    extension: String,
+}
+
+/// The files of one loop, oldest first. The files of one wake go together as a part.
+pub struct Family {
+    pub parts: Vec<Vec<LogFile>>,
+}
+
+impl LogFile {
+    pub fn new(path: &Path, order: usize, size: Option<u64>) -> LogFile {
+        let name = Name::of(&path.file_name().unwrap_or_default().to_string_lossy());
+        LogFile { path: path.into(), order, size, name, held: Mutex::new(None) }
+    }
+
+    pub fn open(&self, count: &Arc<AtomicU64>) -> io::Result<Lines> {
+        if let Some(lines) = self.held.lock().ok().and_then(|mut held| held.take()) {
+            return Ok(lines);
+        }
+        let is_stdin = *self.path == *Path::new("-");
+        let inner: Bytes =
+            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) };
+        input::decode(Box::new(Counted { inner, count: count.clone() })).map(Lines::new)
+    }
+
+    /// Whether its name shows it to be one stretch of a longer log.
+    pub fn is_one_of_a_series(&self) -> bool {
+        self.name.rotation.is_some() || self.name.stamp.is_some()
+    }
+}
+
+impl Name {
+    fn of(full: &str) -> Name {
+        let name = [".gz", ".zst"].iter().find_map(|end| full.strip_suffix(end)).unwrap_or(full);
+        let unrotated = name.trim_end_matches(|c: char| c.is_ascii_digit() || "-_.".contains(c));
+        let rotated = unrotated.len() < name.len() && unrotated.contains('.');
+        let digits = name[unrotated.len()..].replace(['-', '_', '.'], "");
+        let name = if rotated { unrotated } else { name };
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+        let words: Vec<&str> = stem.split(['.', '-', '_', ' ']).collect();
+        let stamp = stamp::find(stem.as_bytes());
+        let is_number = |word: &&str| word.contains(|c: char| c.is_ascii_digit());
+        let is_run = |word: &&str| RUN_WORDS.contains(&word.trim_end_matches(char::is_numeric));
+        let numbers_a_run = words.iter().any(is_run) && words.last().is_some_and(is_number);
+        // `agent.err.log` beside `agent.out.log` is a log of its own; a wake's pair is not.
+        let paired = stamp.is_some() || (words.iter().any(is_run) && words.iter().any(is_number));
+        let is_stream = |word: &&str| {
+            paired && (ERROR_WORDS.contains(word) || ["out", "stdout"].contains(word))
+        };
+        let kept: Vec<&str> = words.iter().copied().filter(|word| !is_stream(word)).collect();
+        let mut family: Vec<&str> =
+            kept.iter().map(|word| if is_number(word) { "#" } else { word }).collect();
+        family.extend((!paired).then_some(extension));
+        family.dedup();
+        Name {
+            family: family.join("."),
+            stem: if paired { kept.join(".") } else { name.to_owned() },
+            rotation: digits.parse().ok().filter(|_| rotated),
+            stamp,
+            numbers_a_run,
+            holds_errors: paired
+                && words.iter().chain([&extension]).any(|word| ERROR_WORDS.contains(word)),
+            extension: extension.to_owned(),
+        }
+    }
+
+    /// Sorts oldest first: numbers by value, and rotations before the live file.
+    fn age(&self) -> (Vec<(usize, String)>, i128, bool) {
+        let pieces = self.stem.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let piece = |piece: &[u8]| {
+            let width = if piece[0].is_ascii_digit() { piece.len() } else { 0 };
+            (width, String::from_utf8_lossy(piece).into_owned())
+        };
+        let rotation = match self.rotation {
+            Some(count @ ..10_000) => -i128::from(count),
+            Some(date) => i128::from(date),
+            None => i128::MAX,
+        };
+        (pieces.map(piece).collect(), rotation, self.holds_errors)
+    }
+}
+
+/// The families under `paths`, and the paths that could not be listed.
+pub fn list(paths: &[PathBuf], unaided: bool) -> (Vec<Family>, Vec<(Arc<Path>, String)>) {
+    let (mut files, mut unreadable, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for path in paths {
+        match expand(path, unaided) {
+            Ok(found) => files.extend(found),
+            Err(error) => unreadable.push((path.as_path().into(), error.to_string())),
+        }
+    }
+    // `latest.log` is often a link to a file that is listed anyway.
+    files.sort_by_cached_key(|(path, _)| path.is_symlink());
+    files.retain(|(path, _)| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
+    let mut families: Vec<Vec<LogFile>> = Vec::new();
+    let mut places = HashMap::new();
+    for (order, (path, size)) in files.iter().enumerate() {
+        let file = LogFile::new(path, order, *size);
+        let place =
+            *places.entry((path.parent(), file.name.family.clone())).or_insert(families.len());
+        families.resize_with(families.len().max(place + 1), Vec::new);
+        families[place].push(file);
+    }
+    (families.into_iter().map(family).collect(), unreadable)
+}
+
+fn family(mut files: Vec<LogFile>) -> Family {
+    files.sort_by_cached_key(|file| file.name.age());
+    let mut parts: Vec<Vec<LogFile>> = Vec::new();
+    for file in files {
+        match parts.last_mut() {
+            Some(part) if file.name.holds_errors && part[0].name.stem == file.name.stem => {
+                part.push(file)
+            }
+            _ => parts.push(vec![file]),
+        }
+    }
+    Family { parts }
+}
+
+/// A path's files, with their sizes.
+fn expand(path: &Path, unaided: bool) -> io::Result<Vec<(PathBuf, Option<u64>)>> {
+    if path == Path::new("-") {
+        return Ok(vec![(path.into(), None)]);
+    }
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_dir() {
+        return Ok(vec![(path.into(), metadata.is_file().then_some(metadata.len()))]);
+    }
+    let mut found = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let name = Name::of(&entry.file_name().to_string_lossy());
+        let extension = name.extension.as_str();
+        let is_more = MORE_EXTENSIONS.contains(&extension)
+            || (extension == "json" && (name.stamp.is_some() || name.numbers_a_run));
+        if EXTENSIONS.contains(&extension) || (unaided && is_more) {
+            // A file that cannot be examined stays in, so that reading it reports why.
+            match fs::metadata(entry.path()) {
+                Ok(metadata) if !metadata.is_file() => {}
+                metadata => found.push((entry.path(), Some(metadata.map_or(1, |it| it.len())))),
+            }
+        }
+    }
+    if found.is_empty() {
+        return Err(io::Error::other("it holds no .log or .txt file; name the files themselves"));
+    }
+    found.sort();
+    Ok(found)
+}

@@ -1,0 +1,324 @@
+//! Reads all the logs: chooses each family's markers, shares the files among the cores, and
+//! puts the runs in order.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use loopwarden_core::classify::Classifier;
+use loopwarden_core::record::{Outcome, Run};
+
+use crate::cycle::{Cycle, Location};
+use crate::dating::{DateOrder, Dating};
+use crate::detect::{self, Reading};
+use crate::files::{self, Family, LogFile};
+use crate::flat::Flat;
+use crate::input;
+use crate::lines::{self, Lines};
+use crate::markers::{Layout, Mark, Markers, Role};
+use crate::pattern::{Pattern, PatternError};
+use crate::split::{Pieces, Splitter};
+use crate::stamp::Day;
+
+/// More threads than this only wait for the disk, and each holds its buffers.
+const MOST_THREADS: usize = 8;
+
+/// How to read.
+#[derive(Clone)]
+pub struct Options {
+    pub classifier: Classifier,
+    pub now: Timestamp,
+    /// The zone of stamps that name none.
+    pub zone: TimeZone,
+    pub date_order: Option<DateOrder>,
+    pub start: Option<Pattern>,
+    pub end: Option<Pattern>,
+    /// Behave as loopguard does: only guess at markers, and never use the guess.
+    pub as_loopguard: bool,
+    pub progress: Progress,
+}
+
+/// How far the reading has come, for another thread to show.
+#[derive(Clone, Default)]
+pub struct Progress {
+    done: Arc<AtomicU64>,
+    total: Arc<AtomicU64>,
+}
+
+/// All that was read.
+#[derive(Default)]
+pub struct Logs {
+    /// By start, the undated ones last.
+    pub(crate) cycles: Vec<Cycle>,
+    pub(crate) flats: Vec<Flat>,
+    pub(crate) unmatched: Vec<(Location, String)>,
+    /// Each family's first file, and how the family was read.
+    pub(crate) readings: Vec<(Arc<Path>, Reading)>,
+    pub(crate) unreadable: Vec<(Arc<Path>, String)>,
+    /// A file, and a stamp in it whose day and month could be either way round.
+    pub(crate) ambiguous: Option<(Arc<Path>, String)>,
+    /// Files in which a very long line lost its middle.
+    pub(crate) cut: Vec<Arc<Path>>,
+}
+
+impl Options {
+    /// Finds the markers unaided.
+    pub fn new(classifier: Classifier, now: Timestamp, zone: TimeZone) -> Options {
+        let (date_order, start, end, progress) = Default::default();
+        Options { classifier, now, zone, date_order, start, end, as_loopguard: false, progress }
+    }
+}
+
+impl Progress {
+    /// Bytes read, and the size of all the files. Pipes have no size.
+    pub fn bytes(&self) -> (u64, u64) {
+        (self.done.load(Relaxed), self.total.load(Relaxed))
+    }
+}
+
+impl Logs {
+    /// The runs, oldest first and the undated ones last, as runs of `job`.
+    pub fn runs(&self, job: &str) -> Vec<Run> {
+        self.cycles.iter().map(|cycle| Run { job: job.to_owned(), ..cycle.run.clone() }).collect()
+    }
+
+    /// The latest stamp in the files that mark no runs.
+    pub fn last_activity(&self) -> Option<Timestamp> {
+        self.flats.iter().filter_map(|flat| flat.last_activity).max()
+    }
+
+    /// Why the runs may be incomplete: one message for each source that could not be read or dated.
+    pub fn gaps_in_knowledge(&self) -> Vec<String> {
+        let unreadable = self.unreadable.iter();
+        let unreadable =
+            unreadable.map(|(path, why)| format!("cannot read {}: {why}", path.display()));
+        let ambiguous = self.ambiguous.iter().map(|(path, stamp)| {
+            let path = path.display();
+            format!("{path}: in \"{stamp}\" the day or the month could be first; pass --date-order dmy or mdy")
+        });
+        unreadable.chain(ambiguous).collect()
+    }
+}
+
+/// Reads files, directories and pipes; `-` is standard input. What cannot be read is noted in the
+/// result, so the only error is a user's pattern that proves too slow.
+pub fn read(paths: &[PathBuf], options: &Options) -> Result<Logs, PatternError> {
+    let (families, unreadable) = files::list(paths, !options.as_loopguard);
+    read_families(&families, Logs { unreadable, ..Logs::default() }, options)
+}
+
+/// Reads one log that is not a file.
+pub fn read_stream(
+    name: &Path,
+    stream: impl Read + Send + 'static,
+    options: &Options,
+) -> Result<Logs, PatternError> {
+    let mut file = LogFile::new(name, 0, None);
+    match input::decode(Box::new(stream)) {
+        Ok(bytes) => file.held = Some(Lines::new(bytes)).into(),
+        Err(error) => {
+            return Ok(Logs {
+                unreadable: vec![(file.path, error.to_string())],
+                ..Logs::default()
+            });
+        }
+    }
+    read_families(&[Family { parts: vec![vec![file]] }], Logs::default(), options)
+}
+
+fn read_families(
+    families: &[Family],
+    mut logs: Logs,
+    options: &Options,
+) -> Result<Logs, PatternError> {
+    let files = families.iter().flat_map(|family| family.parts.iter().flatten());
+    options.progress.total.store(files.filter_map(|file| file.size).sum(), Relaxed);
+    let readings = in_parallel(families, |family| detect::reading(family, options));
+    let parts: Vec<(usize, usize)> = (families.iter().enumerate())
+        .flat_map(|(index, family)| (0..family.parts.len()).map(move |part| (index, part)))
+        .collect();
+    let results = in_parallel(&parts, |&(family, part)| {
+        read_part(&families[family].parts[part..], &readings[family], options)
+    });
+    let mut continuations = HashSet::new();
+    let mut family_start = 0;
+    for (&(family, part), result) in parts.iter().zip(results) {
+        let Part { pieces, continued_in, unreadable, cut } = result?;
+        let path = &families[family].parts[part][0].path;
+        let shares_file = !pieces.unmatched.is_empty();
+        let flat = pieces.flat.filter(|flat| !continuations.contains(&flat.file));
+        // A wake that printed nothing at all left no run to judge, and no file to complain of.
+        let by_file = readings[family].markers.layout == Layout::Files;
+        let was_read = |flat: &Flat| !(flat.is_empty && (by_file || !unreadable.is_empty()));
+        logs.flats.extend(flat.filter(was_read).map(|flat| Flat { family, ..flat }));
+        logs.cycles.extend(pieces.cycles.into_iter().map(|cycle| Cycle { shares_file, ..cycle }));
+        logs.unmatched.extend(pieces.unmatched);
+        logs.unreadable.extend(unreadable);
+        logs.cut.extend(cut.then(|| path.clone()));
+        logs.ambiguous = logs.ambiguous.or(pieces.ambiguous.map(|stamp| (path.clone(), stamp)));
+        continuations.extend(continued_in);
+        if part + 1 == families[family].parts.len() {
+            let cycles = &mut logs.cycles[family_start..];
+            let reading = Reading { runs: cycles.len(), ..readings[family].clone() };
+            if reading.found.is_some() {
+                notice_absent_output(cycles);
+            }
+            logs.readings.push((families[family].parts[0][0].path.clone(), reading));
+            family_start = logs.cycles.len();
+        }
+    }
+    logs.flats.sort_by_key(|flat| flat.order);
+    logs.cycles.sort_by_cached_key(|cycle| (cycle.run.started_at.is_none(), cycle.run.started_at));
+    notice_overtaking(&mut logs.cycles);
+    Ok(logs)
+}
+
+/// `work` on every item, in order, with the items shared among the cores.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let cores = || thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = if items.len() > 1 { cores().min(items.len()) } else { 1 };
+    let next = AtomicUsize::new(0);
+    let share = || -> Vec<(usize, R)> {
+        let take = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < items.len());
+        std::iter::from_fn(take).map(|index| (index, work(&items[index]))).collect()
+    };
+    let mut results = thread::scope(|scope| {
+        // Where no thread can be had, this one does it all.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, share).ok();
+        let others: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let mut results = share();
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_unstable_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+#[derive(Default)]
+struct Part {
+    pieces: Pieces,
+    /// Later files that only went on with this part's last run.
+    continued_in: Vec<Arc<Path>>,
+    unreadable: Vec<(Arc<Path>, String)>,
+    cut: bool,
+}
+
+/// Reads the first of `parts`, and as much of the others as belongs to its last run.
+fn read_part(
+    parts: &[Vec<LogFile>],
+    reading: &Reading,
+    options: &Options,
+) -> Result<Part, PatternError> {
+    let (first, markers) = (&parts[0][0], &reading.markers);
+    let dating = Dating {
+        zone: options.zone.clone(),
+        now: options.now,
+        order: options.date_order.or(reading.date_order),
+        zone_names: !options.as_loopguard,
+        file_date: first.name.stamp.as_ref().and_then(|stamp| match stamp.day {
+            Day::Date(year, month, day) => Date::new(year, month, day).ok(),
+            _ => None,
+        }),
+    };
+    let mut splitter = Splitter::new(markers, &options.classifier, dating.clone(), first);
+    let mut part = Part::default();
+    for file in &parts[0] {
+        splitter.enter(file, false);
+        match pour(file, &options.progress.done, &mut splitter)? {
+            Ok(cut) => part.cut |= cut,
+            Err(error) => part.unreadable.push((file.path.clone(), error.to_string())),
+        }
+    }
+    let in_series = first.is_one_of_a_series() && markers.layout != Layout::Files;
+    for next in
+        parts[1..].iter().map(|part| &part[0]).filter(|next| in_series && next.size.is_some())
+    {
+        let Some(started) = splitter.unended() else { break };
+        let belongs = match first_mark(next, markers)? {
+            Some(Mark { role: Role::End, stamp, .. }) => {
+                let ended = stamp.and_then(|stamp| dating.instant(&stamp, started).ok());
+                ended.is_none() || ended >= started
+            }
+            // Where ends are marked, a run with none was killed, and the text is someone else's.
+            Some(_) => markers.layout != Layout::Pairs,
+            None => true,
+        };
+        if !belongs {
+            break;
+        }
+        splitter.enter(next, true);
+        // Whoever reads that file as a whole reports its faults.
+        let _ = pour(next, &Arc::default(), &mut splitter)?;
+        part.continued_in.push(next.path.clone());
+    }
+    part.pieces = splitter.finish(first, parts.len() > 1);
+    Ok(part)
+}
+
+/// Feeds a file to the splitter, and says whether a line of it was cut.
+fn pour(
+    file: &LogFile,
+    count: &Arc<AtomicU64>,
+    splitter: &mut Splitter,
+) -> Result<io::Result<bool>, PatternError> {
+    let mut lines = match file.open(count) {
+        Ok(lines) => lines,
+        Err(error) => return Ok(Err(error)),
+    };
+    while !splitter.is_done() {
+        match lines.next_block() {
+            Ok(Some(block)) => splitter.take(block)?,
+            Ok(None) => break,
+            Err(error) => return Ok(Err(error)),
+        }
+    }
+    Ok(Ok(lines.cut))
+}
+
+fn first_mark(file: &LogFile, markers: &Markers) -> Result<Option<Mark>, PatternError> {
+    let Ok(mut lines) = file.open(&Arc::default()) else { return Ok(None) };
+    while let Ok(Some(block)) = lines.next_block() {
+        let mut searched = 0;
+        while let Some(at) = markers.candidate(block, searched) {
+            let line = lines::around(block, at);
+            searched = line.end + 1;
+            if let Some(mark) = markers.read(&block[line])? {
+                return Ok(Some(mark));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Where every good run took its time or holds the wrapper's lines, yet has none of the
+/// agent's, the agent's output
+/// goes elsewhere, and its absence says nothing.
+fn notice_absent_output(cycles: &mut [Cycle]) {
+    let good = || cycles.iter().filter(|cycle| cycle.run.outcome == Outcome::Ok && !cycle.skipped);
+    let is_bare = |cycle: &&Cycle| {
+        let worked = cycle.characters == 0 && cycle.elapsed.is_some_and(|it| it.as_secs() >= 30);
+        worked || (cycle.characters < 40 && cycle.own_lines >= 2)
+    };
+    if good().count() > 0 && good().filter(is_bare).count() * 10 >= good().count() * 9 {
+        cycles.iter_mut().for_each(|cycle| cycle.holds_output = false);
+    }
+}
+
+/// A run that was still open when a later one started was killed, unless two loops share its file.
+fn notice_overtaking(cycles: &mut [Cycle]) {
+    let latest = cycles.iter().filter_map(|cycle| cycle.run.started_at).max();
+    for cycle in cycles.iter_mut().filter(|cycle| cycle.run.outcome == Outcome::Open) {
+        cycle.overtaken |= cycle.run.started_at.is_some_and(|started| Some(started) < latest);
+        if cycle.overtaken && !cycle.shares_file {
+            cycle.run.outcome = Outcome::Lost;
+        }
+    }
+}

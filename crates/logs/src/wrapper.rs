@@ -1,0 +1,303 @@
+//! Reads the lines that a loop's wrapper wrote: which they are, and how they say that a run ended.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use loopwarden_core::lazy_regex;
+use serde_json::Value;
+
+use crate::stamp;
+
+/// A wrapper's lines are short.
+pub const LONGEST_LINE: usize = 400;
+/// How many of a run's last lines may say how it ended.
+const CLOSING_LINES: usize = 15;
+
+macro_rules! subjects {
+    () => {
+        concat!(
+            "(claude|codex|gemini|opencode|aider|cline|ralph|agent|iteration|loop|cycle|round|run|job",
+            "|process|command|script|execution|session|task|wake|worker|heartbeat)",
+        )
+    };
+}
+
+lazy_regex! {
+    // What a logger puts after a line's time: a host and a unit, levels and tags.
+    TAGS = concat!(
+        r"^[\])]?(?: \S+ [^ :]+\[\d+\]:)?[ :|-]*(?:\[[\w .:-]{1,24}\]:? *|[\w.]+ - [A-Z]+ - ",
+        r"|(?:DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL)\b[ :|-]*)*",
+    );
+    GRAVE = r"\b(ERROR|FATAL|CRITICAL)\b|\[(error|fatal)\]";
+    SUBJECT = concat!(r"\b", subjects!(), r"\b");
+    // Without a logger's prefix, a status line opens with its subject or its verdict.
+    OPENING = concat!(
+        r"^(", subjects!(), r"|exit|rc|return code|failed|failure|timed out|timeout|skipp(ed|ing)",
+        r"|(error|warn|warning): (the )?", subjects!(), r"|completed (at|all)|all tasks|promise>)\b",
+    );
+    EXIT_CODE = concat!(
+        r"\b(?:rc|exit(?:ed)?(?: with)?(?: error| non-?zero)?(?: exit)?[ _]?(?:code|status)?",
+        r"|(?:return|error)[ _]?code|with (?:code|status)|status=|code=)[ =:(\x22]{0,3}(-?\d{1,3})\b",
+    );
+    TIMED_OUT = concat!(
+        r"timed out|timeout (reached|exceeded|expired|after)|(result|status|reason)\W+timeout",
+        r"|^timeout($|[^:=])|\(timeout\)|killed (by|after|on) (the )?timeout",
+    );
+    FAILED = r"\b(failed|failure|crashed|aborted|errored|killed)\b|error occurred|with (an )?errors?\b|(status|result)\W+(error|fail)|失敗|失败";
+    NOT_FAILED = r"\b(0|no) (fail|error)\w*|\bfail\w*[=:] ?0\b";
+    SUCCEEDED = r"\bsuccess|\bsucceeded\b|(status|result)\W+ok\b";
+    FINISHED = r"\b(complete|completed|finished|done|ended)\b";
+    SKIPPED = r"\bskipp(ed|ing)\b|(already|still) (running|active|in progress)|lock (is )?held";
+    BARE_ERROR = concat!(
+        r"^\W*((api |execution |fatal |uncaught |unhandled )?error|fatal|panic|[\w.]+(error|exception))(:| -|$)",
+        r"|: (command )?not found$|: (permission denied|no such file or directory)$",
+        r"|^(killed|terminated|aborted|segmentation fault)( ?[:(].*)?$|\d+ (killed|segmentation fault) ",
+    );
+    STACK_FRAME = r"^\s+at .*[\d)]$|^node\.js v";
+    SETTING = r"^[\w ]{1,24}: |^\s*\x22\w+\x22: |\.\.\.$|…$|^(\xe2|\xf0)";
+    ALWAYS_OWN = r"systemd\[\d+\]: |^-- (Reboot|Boot)|##\[|(?i:max(imum)?[ _]iterations)";
+}
+
+/// A line, parted from the prefix that a logger gave it.
+pub struct Line<'a> {
+    pub prefix: &'a [u8],
+    pub message: &'a [u8],
+}
+
+impl Line<'_> {
+    pub fn of(line: &[u8]) -> Line<'_> {
+        // `gh run view --log` puts the job and the step before the time.
+        let leads = |stamp: &stamp::Stamp| {
+            let before = &line[..stamp.span.start];
+            before.len() <= 1 || before.ends_with(b"\t") || before.ends_with(b"| ")
+        };
+        let timed =
+            stamp::find(&line[..line.len().min(120)]).filter(leads).map_or(0, |it| it.span.end);
+        let rest = &line[timed..];
+        let tagged = timed > 0 || rest.first().is_some_and(|byte| b"[DINWEFC".contains(byte));
+        let tags = tagged.then(|| TAGS.find(rest)).flatten().map_or(0, |tags| tags.end());
+        let (prefix, message) = line.split_at(timed + tags);
+        Line { prefix, message }
+    }
+}
+
+/// The lines that the wrapper prints in every run.
+#[derive(Clone, Debug, Default)]
+pub struct OwnLines(HashSet<u64>);
+
+impl OwnLines {
+    /// Learns from a sample of `runs` runs. A stuck agent repeats itself too, so a line also has
+    /// to be shaped like a logger's.
+    pub fn learn<'a>(sample: impl Iterator<Item = &'a [u8]>, runs: usize) -> OwnLines {
+        let mut seen = HashMap::<u64, (usize, &[u8])>::new();
+        for line in sample.filter(|line| line.len() <= LONGEST_LINE) {
+            seen.entry(skeleton(line)).or_insert((0, line)).0 += 1;
+        }
+        let is_own = |&(count, line): &(usize, &[u8])| {
+            count >= runs.div_ceil(2).max(2) && {
+                let Line { prefix, message } = Line::of(line);
+                let sentence =
+                    message.len() >= 50 && message.ends_with(b".") && !message.ends_with(b"..");
+                let subject =
+                    || message.len() < 50 && SUBJECT.is_match(&message.to_ascii_lowercase());
+                !sentence && (!prefix.is_empty() || SETTING.is_match(message) || subject())
+            }
+        };
+        OwnLines(seen.into_iter().filter(|(_, seen)| is_own(seen)).map(|(hash, _)| hash).collect())
+    }
+
+    pub fn holds(&self, line: &[u8]) -> bool {
+        line.len() <= LONGEST_LINE
+            && (is_blank(Line::of(line).message)
+                || self.0.contains(&skeleton(line))
+                || ALWAYS_OWN.is_match(line)
+                || status(line, false).is_some())
+    }
+}
+
+/// Nothing but spaces and rules.
+pub fn is_blank(text: &[u8]) -> bool {
+    !String::from_utf8_lossy(text).contains(char::is_alphanumeric)
+}
+
+/// A hash of a line without its time and its numbers.
+pub fn skeleton(line: &[u8]) -> u64 {
+    let time = stamp::find(line).map_or(0..0, |stamp| stamp.span);
+    let mut hasher = DefaultHasher::new();
+    let words = [&line[..time.start], &line[time.end..]]
+        .into_iter()
+        .flat_map(|it| it.split(|&byte| byte == b' '));
+    words
+        .filter(|word| !word.iter().any(u8::is_ascii_digit))
+        .for_each(|word| word.hash(&mut hasher));
+    hasher.finish()
+}
+
+/// What a wrapper said of a run's end, from the mildest to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Said {
+    /// It is over. Wrappers say this after failures too.
+    Finished,
+    Skipped,
+    Succeeded,
+    Failed,
+    TimedOut,
+}
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub said: Said,
+    pub exit_code: Option<i32>,
+    pub words: String,
+    pub stamp: Option<stamp::Stamp>,
+}
+
+/// How a run ended, by its end markers and the last lines of its output. A bare error counts
+/// only in a run that is `over`.
+pub fn ending(
+    markers: &[Vec<u8>],
+    tail: &[u8],
+    own: Option<&OwnLines>,
+    over: bool,
+) -> Option<Status> {
+    let body =
+        tail.rsplit(|&byte| byte == b'\n').filter(|line| !is_blank(line)).take(CLOSING_LINES);
+    let lines =
+        markers.iter().rev().map(|line| (&line[..], true)).chain(body.map(|line| (line, false)));
+    let mut ending: Option<Status> = None;
+    // Whether only the wrapper has spoken since this line.
+    let mut last = true;
+    for (line, is_marker) in lines {
+        let Line { prefix, message } = Line::of(line);
+        let folded = message.to_ascii_lowercase();
+        let new = match status(line, is_marker) {
+            // A step that went well does not end a run that went on after it.
+            Some(new) if !last && !over && new.said == Said::Succeeded => break,
+            Some(new) if last || new.said >= Said::Succeeded => new,
+            None if is_marker || STACK_FRAME.is_match(&folded) => continue,
+            None if last && over && BARE_ERROR.is_match(&folded) => {
+                Status::new(Said::Failed, None, line)
+            }
+            _ if own.is_some_and(|own| own.holds(line)) => continue,
+            // In a log where every line has a prefix, the wrapper's cannot be told from the agent's.
+            // And a failure line that stands in for the end marker may be followed by its details.
+            _ if (!prefix.is_empty() || !over) && own.is_some() => {
+                last = false;
+                continue;
+            }
+            _ => break,
+        };
+        let settled = new.said == Said::Succeeded;
+        ending = Some(match ending {
+            Some(old) if settled && old.said > new.said => old,
+            Some(old) if old.said > new.said => {
+                Status { exit_code: old.exit_code.or(new.exit_code), ..old }
+            }
+            Some(old) => Status {
+                exit_code: new.exit_code.or(old.exit_code),
+                stamp: old.stamp.or(new.stamp),
+                ..new
+            },
+            None => new,
+        });
+        if settled {
+            break;
+        }
+    }
+    ending
+}
+
+impl Status {
+    fn new(said: Said, exit_code: Option<i32>, line: &[u8]) -> Status {
+        let words = String::from_utf8_lossy(Line::of(line).message);
+        let words =
+            words.trim_start_matches("##[error]").trim_matches(['=', '-', '#', ' ']).to_owned();
+        Status { said, exit_code, words, stamp: stamp::find(line) }
+    }
+}
+
+/// Whether a line says that its run went wrong.
+pub fn reports_failure(line: &[u8]) -> bool {
+    status(line, true).is_some_and(|status| status.said >= Said::Failed)
+}
+
+/// What one line says of a run's end, if it is the wrapper's word on that.
+fn status(line: &[u8], is_marker: bool) -> Option<Status> {
+    let Line { prefix, message } = Line::of(line);
+    if message.starts_with(b"{\"") {
+        return event_status(&serde_json::from_slice(message).ok()?, is_marker, line);
+    }
+    let folded = message.get(..LONGEST_LINE).unwrap_or(message).to_ascii_lowercase();
+    let start = folded.iter().position(u8::is_ascii_alphabetic).unwrap_or(0);
+    let (symbols, words) = folded.split_at(start);
+    let grave = GRAVE.is_match(prefix) || folded.starts_with(b"##[error]");
+    let framed =
+        [&b"=="[..], b"---", b">>>", "❌".as_bytes()].iter().any(|it| symbols.starts_with(it));
+    let listed =
+        symbols.starts_with(b"- ") || symbols.starts_with(b"* ") || symbols.ends_with(b". ");
+    let length = words.split(|&byte| byte == b' ').count();
+    let is_sentence = length > 6 && words.ends_with(b".") && !words.iter().any(u8::is_ascii_digit);
+    let terse =
+        length <= 14 && !listed && !(is_sentence && prefix.is_empty() && symbols.is_empty());
+    let opening = &words[..words.len().min(24)];
+    let logged = !prefix.is_empty() && SUBJECT.is_match(opening) && !words.starts_with(b"the ");
+    if !(is_marker || grave || (terse && (framed || logged || OPENING.is_match(words)))) {
+        return None;
+    }
+    // systemd reports a signal's number as a status too.
+    let signalled = memchr::memmem::find(words, b"code=killed").is_some();
+    let code = EXIT_CODE.captures(words).filter(|_| !signalled);
+    let code: Option<i32> = code.and_then(|code| str::from_utf8(&code[1]).ok()?.parse().ok());
+    let said = match code {
+        Some(0) => Said::Succeeded,
+        Some(124 | 137) => Said::TimedOut,
+        _ if TIMED_OUT.is_match(words) => Said::TimedOut,
+        Some(_) => Said::Failed,
+        None if grave || FAILED.is_match(&NOT_FAILED.replace_all(words, b"")) => Said::Failed,
+        None if SKIPPED.is_match(words) => Said::Skipped,
+        None if SUCCEEDED.is_match(words) => Said::Succeeded,
+        None if is_marker || FINISHED.is_match(words) => Said::Finished,
+        None => return None,
+    };
+    Some(Status::new(said, code, line))
+}
+
+/// The same for a JSON event, by the fields that wrappers and agents give their last one.
+fn event_status(event: &Value, is_marker: bool, line: &[u8]) -> Option<Status> {
+    let field =
+        |names: &[&str]| names.iter().map(|name| &event[name]).find(|value| !value.is_null());
+    let text = |names: &[&str]| field(names).and_then(Value::as_str).unwrap_or_default();
+    let flag = |names: &[&str]| field(names).and_then(Value::as_bool);
+    let code = field(&["exitCode", "exit_code", "rc", "exit", "returncode", "exit_status"]);
+    let code = code.and_then(Value::as_i64).and_then(|code| i32::try_from(code).ok());
+    let name = text(&["event", "type", "msg", "message"]);
+    let is_result = name == "result" || matches!(name, "turn.completed" | "turn.failed");
+    if !is_marker && !is_result && code.is_none() {
+        return None;
+    }
+    // An agent's `result` is its answer; a wrapper's is a verdict.
+    let verdict =
+        text(if is_result { &["subtype", "status"] } else { &["status", "result", "outcome"] });
+    let verdict = format!("{name} status={verdict}").replace('_', " ").to_ascii_lowercase();
+    let verdict = verdict.as_bytes();
+    let reason = event["error"]["message"].as_str().unwrap_or(text(&["reason", "error"]));
+    let said = if flag(&["timedOut", "timed_out"]) == Some(true) || TIMED_OUT.is_match(verdict) {
+        Said::TimedOut
+    } else if code.is_some_and(|code| code != 0)
+        || FAILED.is_match(verdict)
+        || flag(&["is_error"]) == Some(true)
+        || flag(&["ok", "success"]) == Some(false)
+    {
+        if matches!(code, Some(124 | 137)) { Said::TimedOut } else { Said::Failed }
+    } else if SKIPPED.is_match(verdict) {
+        Said::Skipped
+    } else if code.is_some() || SUCCEEDED.is_match(verdict) {
+        Said::Succeeded
+    } else {
+        Said::Finished
+    };
+    let fallback = [text(&["subtype"]), text(&["result"]), text(&["status"]), name];
+    let words = [reason].into_iter().chain(fallback).find(|it| !it.is_empty() && *it != "success");
+    let words = words.unwrap_or_default().to_owned();
+    Some(Status { said, exit_code: code, words, stamp: stamp::find(line) })
+}
