@@ -136,12 +136,16 @@ impl Caller<'_> {
             observe,
         };
         let ended = self.supervisor.run(&launch, &mut follower);
-        let Follower { meter, reader, scanner, stderr, observe, .. } = follower;
+        let Follower { meter, budget_usd, reader, mut scanner, stderr, observe, .. } = follower;
         let mut reading = reader.finish();
         reading.take_events().into_iter().for_each(|event| observe(Activity::Tool(event)));
+        if let Some(message) = &reading.provider_error {
+            let record = serde_json::json!({"type": "error", "message": message});
+            scanner.feed(Stream::Stdout, format!("\n{record}\n").as_bytes());
+        }
 
         let usage = meter.usage(&reading);
-        let mut fault = fault(&ended.ending, &reading, &stderr.text(), task);
+        let mut fault = fault(&ended.ending, &reading, &usage, &stderr.text(), task);
         let circumstances = Circumstances {
             ending: Some(ended.ending.clone()),
             runtime: Some(agent.runtime.name()),
@@ -160,6 +164,7 @@ impl Caller<'_> {
         let cut_off = matches!(ended.ending, Ending::Stopped(_) | Ending::Signalled(_));
         let cost = match usage.cost_usd {
             Some(usd) if reading.usage_is_final || !cut_off => Cost::Known(usd),
+            None if budget_usd.is_some() && is_unpriced(&usage) => Cost::Unknown,
             seen if cut_off && fault.is_some() => Cost::AtLeast(seen.unwrap_or(0.0)),
             None if fault.is_some() && reading.tools_used == 0 => Cost::Known(0.0),
             None if fault.is_some() => Cost::AtLeast(0.0),
@@ -208,7 +213,13 @@ fn step(launch: &Launch, ended: Ended) -> Step {
 }
 
 /// What we did to the process outranks its events, and they outrank its exit status.
-fn fault(ending: &Ending, reading: &Reading, stderr: &str, task: &Task) -> Option<String> {
+fn fault(
+    ending: &Ending,
+    reading: &Reading,
+    usage: &Usage,
+    stderr: &str,
+    task: &Task,
+) -> Option<String> {
     let said = || match text::one_line(&text::tail(stderr.trim(), 300), 300) {
         nothing if nothing.is_empty() => nothing,
         words => format!(": {words}"),
@@ -221,10 +232,14 @@ fn fault(ending: &Ending, reading: &Reading, stderr: &str, task: &Task) -> Optio
             format!("hung: silent for {} with no tool running", duration::format(task.idle_timeout))
         }
         (Ending::Stopped(StopReason::Requested), _) => match task.budget_usd {
+            Some(_) if !reading.hopeless && is_unpriced(usage) => {
+                "stopped, because its model has no known price and so no budget could hold it"
+                    .into()
+            }
             Some(budget) if !reading.hopeless => {
                 format!("stopped at its budget of {}", dollars(budget))
             }
-            _ => "stopped while it retried a request that cannot succeed".to_owned(),
+            _ => format!("stopped while it retried a request that cannot succeed{}", said()),
         },
         (Ending::Stopped(StopReason::Interrupted) | Ending::FailedToSpawn(_), _) => {
             ending.to_string()
@@ -234,6 +249,10 @@ fn fault(ending: &Ending, reading: &Reading, stderr: &str, task: &Task) -> Optio
         (Ending::Exited(0), None) => format!("exited without a result{}", said()),
         _ => format!("{ending}{}", said()),
     })
+}
+
+fn is_unpriced(usage: &Usage) -> bool {
+    usage.cost_usd.is_none() && usage.tokens.is_some_and(|tokens| tokens != Default::default())
 }
 
 /// Puts a price on what has been read.
@@ -296,7 +315,8 @@ impl Watcher for Follower<'_> {
             self.usage = usage;
             (self.observe)(Activity::Spent(usage));
         }
-        let spent = self.budget_usd.zip(usage.cost_usd).is_some_and(|(budget, usd)| usd >= budget);
+        let spent =
+            self.budget_usd.is_some_and(|it| usage.cost_usd >= Some(it) || is_unpriced(&usage));
         match reading {
             _ if reading.result.is_some() => Pulse::Finished,
             _ if reading.hopeless || spent => Pulse::Stop,

@@ -13,6 +13,7 @@ mod prices;
 mod reading;
 mod runtime;
 mod runtimes;
+mod session_file;
 
 pub use accounts::{Account, AccountConfig, AccountError, accounts_for};
 pub use call::{Activity, Agent, Caller, Reply, Role, Task};

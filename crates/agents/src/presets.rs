@@ -61,3 +61,46 @@ fn strongest_judge(judge: &dyn Runtime) -> Option<&'static str> {
     let own = judge.judge_model(judge);
     own.filter(|_| own != judge.default_model()).or(judge.escalate_model()).or(own)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::RUNTIMES;
+
+    fn bound(name: &str, installed: &str) -> Result<String, String> {
+        let it =
+            built_in_preset(name, &|name| installed.split(' ').any(|it| it == name)).unwrap()?;
+        Ok(format!("{} judged by {}", it.model, it.review_model))
+    }
+
+    #[test]
+    fn a_preset_binds_to_what_is_installed() {
+        for (name, installed, wanted) in [
+            ("minmax", "cursor opencode claude", "opencode-go/hy3 judged by grok-4.7"),
+            ("minmax", "pi codex", "openrouter/deepseek/deepseek-chat judged by gpt-5.6-sol"),
+            ("minmax", "opencode cline-pass", "opencode-go/hy3 judged by cline-pass/qwen3.7-plus"),
+            ("minmax", "claude", "sonnet judged by opus"),
+            ("balanced", "codex claude", "gpt-5.6-terra judged by gpt-5.6-sol"),
+            ("cursor", "cursor codex", "composer-2.5 judged by grok-4.7"),
+        ] {
+            assert_eq!(bound(name, installed).unwrap(), wanted);
+        }
+        assert!(bound("cursor", "codex").unwrap_err().contains("needs cursor"));
+        assert_eq!(built_in_preset("mine", &|_| true), None);
+    }
+
+    #[test]
+    fn every_model_that_we_offer_is_valid_and_can_be_held_to_a_budget() {
+        for runtime in RUNTIMES.iter().filter(|it| it.program().is_some()) {
+            let workers = [runtime.default_model(), runtime.escalate_model()];
+            let judge = runtime.judge_model(*runtime).unwrap();
+            assert_eq!(runtime.check_judge_model(judge), Ok(()));
+            for model in workers.into_iter().flatten() {
+                assert_eq!(runtime.check_model(model), Ok(()));
+                let priced = crate::Prices::default().get(model).is_some();
+                let needs_price = runtime.costing() == crate::Costing::Tokens;
+                assert!(priced || !needs_price || model == "composer-2.5", "{model}");
+            }
+        }
+    }
+}

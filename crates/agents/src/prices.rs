@@ -10,6 +10,14 @@ static BUILT_IN: LazyLock<BTreeMap<String, Price>> = LazyLock::new(|| {
     toml::from_str(include_str!("prices.toml")).expect("a test reads the built-in prices")
 });
 
+static FREE: LazyLock<Price> = LazyLock::new(|| Price {
+    input: Rate(0.0),
+    output: Rate(0.0),
+    cache_read: None,
+    cache_write: None,
+    source: "the model's name".to_owned(),
+});
+
 /// Dollars per million tokens.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +68,8 @@ pub struct Prices(BTreeMap<String, Price>);
 
 impl Prices {
     pub fn get(&self, model: &str) -> Option<&Price> {
-        self.0.get(model).or_else(|| BUILT_IN.get(model))
+        let free = || (model.ends_with(":free") || model.ends_with("-free")).then_some(&*FREE);
+        self.0.get(model).or_else(|| BUILT_IN.get(model)).or_else(free)
     }
 }
 

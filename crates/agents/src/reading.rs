@@ -10,10 +10,11 @@ use loopwarden_core::usage::Tokens;
 use serde_json::Value;
 
 /// A longer event is dropped. Only a tool's output gets near this.
-const LONGEST_LINE: usize = 16 << 20;
+pub(crate) const LONGEST_LINE: usize = 16 << 20;
 const LONGEST_REPLY: usize = 256 << 10;
 const LONGEST_DETAIL: usize = 200;
 const MOST_RUNNING_TOOLS: usize = 1000;
+pub(crate) const CUT_OFF: &str = "its reply was cut off at the model's limit of tokens";
 
 /// Understands one CLI's output, line by line.
 pub trait Decoder {
@@ -48,10 +49,14 @@ pub struct Reading {
     /// Whether the tokens and cost are the CLI's closing figures.
     pub usage_is_final: bool,
     pub turns: Option<u32>,
+    /// An error of the provider's that the CLI printed as plain text, for the classifier.
+    pub(crate) provider_error: Option<String>,
     /// A limit's exact end, where the CLI's message gives only a rounded one.
     pub resets_at: Option<Timestamp>,
     /// The CLI is retrying what cannot succeed, so waiting for it is pointless.
     pub hopeless: bool,
+    /// A tool may be running, in a CLI that does not announce one.
+    pub may_be_busy: bool,
     pub tools_used: u32,
     running: BTreeMap<String, String>,
     events: Vec<ToolEvent>,
@@ -60,6 +65,40 @@ pub struct Reading {
 impl Reading {
     pub fn say(&mut self, reply: &str) {
         self.reply = text::tail(reply, LONGEST_REPLY).into_owned();
+    }
+
+    /// Adds a piece to a message that arrives in pieces.
+    pub(crate) fn say_more(&mut self, so_far: &mut String, piece: &str) {
+        if so_far.is_empty() {
+            self.reply.clear();
+        }
+        for text in [so_far, &mut self.reply] {
+            text.push_str(piece);
+            if text.len() > 2 * LONGEST_REPLY {
+                *text = text::tail(text, LONGEST_REPLY).into_owned();
+            }
+        }
+    }
+
+    /// Success, unless the agent has neither said nor done anything.
+    pub(crate) fn unless_empty(&self) -> Result<(), String> {
+        let empty = self.reply.trim().is_empty() && self.tools_used == 0;
+        if empty { Err("gave an empty reply".into()) } else { Ok(()) }
+    }
+
+    pub(crate) fn note_session(&mut self, id: &Value) {
+        if self.session.is_none() {
+            self.session = id.as_str().map(str::to_owned);
+        }
+    }
+
+    /// Counts one request to the model.
+    pub(crate) fn add_request(&mut self, tokens: Tokens, cost_usd: Option<f64>) {
+        *self.tokens.get_or_insert_default() += tokens;
+        self.turns = Some(self.turns.unwrap_or(0).saturating_add(1));
+        if let Some(usd) = cost_usd {
+            *self.cost_usd.get_or_insert(0.0) += usd;
+        }
     }
 
     pub fn start_tool(&mut self, id: &str, name: &str, detail: &str) {
@@ -87,7 +126,7 @@ impl Reading {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.running.is_empty()
+        self.may_be_busy || !self.running.is_empty()
     }
 
     /// The tool events since the last call.
@@ -148,6 +187,10 @@ pub(crate) trait Fields {
     fn items(&self) -> &[Value];
     /// The most telling of a tool's arguments.
     fn gist(&self) -> &str;
+    /// The text blocks of a message's content.
+    fn prose(&self) -> String;
+    /// Usage in camel case, whose input excludes what came from the cache.
+    fn tokens(&self) -> Tokens;
 }
 
 impl Fields for Value {
@@ -161,6 +204,20 @@ impl Fields for Value {
 
     fn items(&self) -> &[Value] {
         self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn prose(&self) -> String {
+        let blocks = self.items().iter().filter(|block| block["type"] == "text");
+        blocks.map(|block| block["text"].text()).collect::<Vec<_>>().join("\n")
+    }
+
+    fn tokens(&self) -> Tokens {
+        Tokens {
+            input: self["inputTokens"].count(),
+            output: self["outputTokens"].count(),
+            cache_read: self["cacheReadTokens"].count(),
+            cache_write: self["cacheWriteTokens"].count(),
+        }
     }
 
     fn gist(&self) -> &str {

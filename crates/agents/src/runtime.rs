@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,27 @@ pub trait Runtime: Sync {
         true
     }
 
+    /// Agent Looper's variable for this runtime's time limit.
+    fn timeout_variable(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The time limit that `timeout_variable` sets, which stands in for the default.
+    fn timeout_in(&self, environment: &Environment) -> Result<Option<Duration>, String> {
+        let set = self.timeout_variable().and_then(|name| Some((name, environment.get(name)?)));
+        let Some((name, value)) = set else { return Ok(None) };
+        let ms = value.to_str().and_then(|text| text.trim().parse::<f64>().ok());
+        let timeout = ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1000.0).ok());
+        timeout.filter(|it| !it.is_zero()).map(Some).ok_or_else(|| {
+            format!("{name} must be a number of milliseconds above 0, not {value:?}")
+        })
+    }
+
+    /// Says what is wrong with the program, given what it prints for `--version`.
+    fn check_version(&self, _version: &str) -> Result<(), &'static str> {
+        Ok(())
+    }
+
     fn costing(&self) -> Costing;
 
     fn billing(&self, agent: &Agent) -> Billing {
@@ -76,6 +98,8 @@ pub trait Runtime: Sync {
 pub enum Costing {
     /// It reports dollars and stops itself at a given sum.
     Capped,
+    /// It reports dollars for the models that it knows, and we stop it at the budget.
+    Reported,
     /// It reports tokens. We price them, and stop it when they reach the budget.
     Tokens,
     /// It reports nothing.

@@ -48,7 +48,9 @@ impl Runtime for Claude {
 
     fn check_model(&self, model: &str) -> Result<(), &'static str> {
         let aliases = ["haiku", "sonnet", "opus", "fable", "best", "default", "opusplan"];
-        let known = aliases.contains(&model.trim_end_matches("[1m]")) || model.contains("claude");
+        // With a slash it is another runtime's provider/model, unless it is Bedrock's.
+        let full = model.contains("claude") && !model.contains('/') || model.starts_with("arn:");
+        let known = aliases.contains(&model.trim_end_matches("[1m]")) || full;
         known.then_some(()).ok_or("use haiku, sonnet, opus, fable or a full claude-… name")
     }
 
@@ -113,9 +115,7 @@ struct Events {
 impl Decoder for Events {
     fn line(&mut self, stream: Stream, line: &[u8], reading: &mut Reading) {
         let Some(event) = event(stream, line) else { return };
-        if reading.session.is_none() {
-            reading.session = event["session_id"].as_str().map(str::to_owned);
-        }
+        reading.note_session(&event["session_id"]);
         match (event["type"].text(), event["subtype"].text()) {
             ("system", "init") => reading.model = event["model"].as_str().map(str::to_owned),
             ("system", "api_retry") => {
@@ -191,13 +191,8 @@ impl Events {
                 let words = Some(reading.reply.clone()).filter(|reply| !reply.is_empty());
                 Err(words.or(self.last_message_error.take()).unwrap_or("reported an error".into()))
             }
-            _ if reading.reply.trim().is_empty()
-                && reading.tools_used == 0
-                && reading.structured.is_none() =>
-            {
-                Err("gave an empty reply".to_owned())
-            }
-            _ => Ok(()),
+            _ if reading.structured.is_some() => Ok(()),
+            _ => reading.unless_empty(),
         });
     }
 }

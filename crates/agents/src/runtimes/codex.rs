@@ -44,8 +44,9 @@ impl Runtime for Codex {
     }
 
     fn check_model(&self, model: &str) -> Result<(), &'static str> {
-        let claudes = super::claude::Claude.check_model(model).is_ok();
-        (!model.contains('/') && !claudes).then_some(()).ok_or("use a name such as gpt-5.6-luna")
+        let families = ["claude", "cursor", "gemini", "muse"].map(super::runtime_named);
+        let anothers = families.iter().flatten().any(|it| it.check_judge_model(model).is_ok());
+        (!model.contains('/') && !anothers).then_some(()).ok_or("use a name such as gpt-5.6-luna")
     }
 
     fn costing(&self) -> Costing {
@@ -123,9 +124,7 @@ impl Decoder for Events {
         let Some(event) = event(stream, line) else { return };
         let item = &event["item"];
         match (event["type"].text(), item["type"].text()) {
-            ("thread.started", _) => {
-                reading.session = event["thread_id"].as_str().map(str::to_owned)
-            }
+            ("thread.started", _) => reading.note_session(&event["thread_id"]),
             ("item.completed", "agent_message") => reading.say(item["text"].text()),
             // Warnings and plans arrive as items too, in runs that succeed.
             (_, "agent_message" | "reasoning" | "error" | "todo_list") => {}
@@ -145,9 +144,7 @@ impl Decoder for Events {
                 }
                 reading.structured =
                     serde_json::from_str(&reading.reply).ok().filter(Value::is_object);
-                let empty = reading.reply.trim().is_empty() && reading.tools_used == 0;
-                reading.result =
-                    Some(if empty { Err("gave an empty reply".into()) } else { Ok(()) });
+                reading.result = Some(reading.unless_empty());
             }
             ("turn.failed", _) => {
                 let message = event["error"]["message"].as_str().unwrap_or("the turn failed");

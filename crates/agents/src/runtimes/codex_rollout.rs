@@ -1,57 +1,45 @@
 //! Follows Codex's session file. Its stdout tells of tokens only when a turn succeeds, which is
 //! too late to hold a budget, and never gives a limit's exact end.
 
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use loopwarden_core::lines::Lines;
 use loopwarden_core::usage::Tokens;
 use serde_json::Value;
 
 use crate::Reading;
 use crate::reading::Fields;
+use crate::session_file::{SessionFile, entries};
 
 /// The records that we read are short; the long ones hold the conversation.
 const LONGEST_RECORD: usize = 64 << 10;
 
 pub(super) struct Rollout {
     sessions: PathBuf,
-    file: Option<File>,
-    lines: Lines,
+    file: SessionFile,
 }
 
 impl Rollout {
     pub(super) fn in_home(home: PathBuf) -> Rollout {
-        Rollout { sessions: home.join("sessions"), file: None, lines: Lines::new(LONGEST_RECORD) }
+        Rollout { sessions: home.join("sessions"), file: SessionFile::new(LONGEST_RECORD) }
     }
 
     /// Reads what has been appended since the last call.
     pub(super) fn catch_up(&mut self, reading: &mut Reading) {
-        if let (None, Some(thread)) = (&self.file, &reading.session) {
-            self.file = find(&self.sessions, &format!("{thread}.jsonl"), 3);
-        }
-        let Some(file) = &mut self.file else { return };
-        let mut buffer = vec![0; LONGEST_RECORD];
-        while let Ok(length @ 1..) = file.read(&mut buffer) {
-            self.lines.feed(&buffer[..length], |line| {
-                if let Ok(record) = serde_json::from_slice(line) {
-                    absorb(&record, reading);
-                }
-            });
-        }
+        let Some(thread) = reading.session.clone() else { return };
+        let find = || find(&self.sessions, &format!("{thread}.jsonl"), 3);
+        self.file.catch_up(find, |record| absorb(record, reading));
     }
 }
 
 /// Looks through `YEAR/MONTH/DAY`, in the newest two folders of each level.
-fn find(folder: &Path, suffix: &str, depth: u32) -> Option<File> {
-    let mut entries: Vec<_> = fs::read_dir(folder).ok()?.flatten().map(|it| it.path()).collect();
+fn find(folder: &Path, suffix: &str, depth: u32) -> Option<PathBuf> {
     if depth == 0 {
-        return File::open(entries.iter().find(|it| it.to_string_lossy().ends_with(suffix))?).ok();
+        return entries(folder).find(|it| it.to_string_lossy().ends_with(suffix));
     }
-    entries.sort();
-    entries.iter().rev().take(2).find_map(|folder| find(folder, suffix, depth - 1))
+    let mut folders: Vec<_> = entries(folder).collect();
+    folders.sort();
+    folders.iter().rev().take(2).find_map(|folder| find(folder, suffix, depth - 1))
 }
 
 fn absorb(record: &Value, reading: &mut Reading) {

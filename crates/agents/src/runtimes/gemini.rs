@@ -1,0 +1,213 @@
+//! Gemini CLI: `gemini -o stream-json`.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use loopwarden_core::record::Stream;
+use loopwarden_core::usage::Tokens;
+use loopwarden_process::Input;
+use serde_json::Value;
+
+use super::json_file;
+use crate::reading::{Fields, LONGEST_LINE, event};
+use crate::session_file::{SessionFile, entries};
+use crate::{
+    Agent, Costing, Decoder, Environment, Invocation, Login, Reading, Role, Runtime, Task,
+};
+
+/// No approval mode is read-only, because the model may switch modes by itself.
+const JUDGE_POLICY: &str = r#"[[rule]]
+toolName = ["enter_plan_mode", "exit_plan_mode", "write_file", "replace", "run_shell_command", "invoke_agent"]
+decision = "deny"
+priority = 999
+"#;
+
+pub struct Gemini;
+
+impl Runtime for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        Some("gemini")
+    }
+
+    fn install_hint(&self) -> &'static str {
+        "npm install -g @google/gemini-cli"
+    }
+
+    fn default_model(&self) -> Option<&'static str> {
+        Some("gemini-3.5-flash")
+    }
+
+    fn escalate_model(&self) -> Option<&'static str> {
+        Some("gemini-3.1-pro-preview")
+    }
+
+    fn judge_model(&self, _: &dyn Runtime) -> Option<&'static str> {
+        Some("gemini-3.1-pro-preview")
+    }
+
+    fn check_model(&self, model: &str) -> Result<(), &'static str> {
+        let aliases = ["auto", "pro", "flash", "flash-lite"];
+        let known = aliases.contains(&model) || model.starts_with("gemini-");
+        known.then_some(()).ok_or("use a name such as gemini-3.5-flash")
+    }
+
+    fn honours_effort(&self) -> bool {
+        false
+    }
+
+    fn costing(&self) -> Costing {
+        Costing::Tokens
+    }
+
+    fn login(&self) -> &'static Login {
+        &Login {
+            selectors: &["GEMINI_CLI_HOME"],
+            billed_key: Some("GEMINI_API_KEY"),
+            has_subscription: |environment| {
+                let settings =
+                    home(environment).and_then(|it| json_file(&it.join("settings.json")));
+                settings
+                    .is_some_and(|it| it["security"]["auth"]["selectedType"] == "oauth-personal")
+            },
+            remedy: "run `gemini` and sign in, or set a valid GEMINI_API_KEY",
+        }
+    }
+
+    fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {
+        invocation.add(&["-o", "stream-json", "--skip-trust"]);
+        invocation.option("-m", agent.model.as_ref());
+        if task.role == Role::Judge {
+            let policy = invocation.file("judge.toml", JUDGE_POLICY)?;
+            invocation.add(&["--approval-mode", "default"]);
+            invocation.option("--policy", Some(policy));
+        } else {
+            invocation.add(&["--approval-mode", "yolo"]);
+        }
+        invocation.stdin = Input::Bytes(as_text(&task.prompt).into_bytes());
+        // Each failed request leaves a report there, with the whole conversation in it.
+        let scratch = invocation.scratch()?.to_owned();
+        invocation.environment.set("TMPDIR", scratch);
+        Ok(())
+    }
+
+    fn decoder(&self, environment: &Environment) -> Box<dyn Decoder> {
+        Box::new(Events {
+            text: String::new(),
+            error: None,
+            projects: home(environment).map(|home| home.join("tmp")),
+            chat: SessionFile::new(LONGEST_LINE),
+            counted: BTreeSet::new(),
+        })
+    }
+}
+
+fn home(environment: &Environment) -> Option<PathBuf> {
+    Some(environment.directory("GEMINI_CLI_HOME", "")?.join(".gemini"))
+}
+
+/// Gemini runs a prompt that starts with `/`, and replaces `@name` by any file of a like name.
+fn as_text(prompt: &str) -> String {
+    match prompt.contains('@') {
+        true => format!(
+            "In this task, read `\\@` as a plain at sign.\n\n{}",
+            prompt.replace('@', "\\@")
+        ),
+        false => format!("Task:\n\n{prompt}"),
+    }
+}
+
+struct Events {
+    /// What it has said since its last tool.
+    text: String,
+    error: Option<String>,
+    projects: Option<PathBuf>,
+    /// Stdout tells of tokens only at the end, which is too late to hold a budget.
+    chat: SessionFile,
+    /// A message is written to the chat again each time that it changes.
+    counted: BTreeSet<String>,
+}
+
+impl Decoder for Events {
+    fn line(&mut self, stream: Stream, line: &[u8], reading: &mut Reading) {
+        let Some(event) = event(stream, line) else { return };
+        let id = event["tool_id"].text();
+        match event["type"].text() {
+            "init" => {
+                reading.note_session(&event["session_id"]);
+                reading.model = event["model"].as_str().map(str::to_owned);
+            }
+            "message" if event["role"] == "assistant" => {
+                reading.say_more(&mut self.text, event["content"].text());
+            }
+            "tool_use" => {
+                reading.start_tool(id, event["tool_name"].text(), event["parameters"].gist())
+            }
+            "tool_result" => {
+                self.text.clear();
+                let failed = event["status"] == "error";
+                reading.end_tool(id, failed.then(|| event["error"]["message"].text()));
+            }
+            "error" => self.error = event["message"].as_str().map(str::to_owned),
+            "result" => self.result(&event, reading),
+            _ => {}
+        }
+    }
+
+    fn poll(&mut self, reading: &mut Reading) {
+        let (Some(projects), Some(session), false) =
+            (&self.projects, reading.session.clone(), reading.usage_is_final)
+        else {
+            return;
+        };
+        self.chat.catch_up(
+            || find_chat(projects, &session),
+            |record| {
+                let usage = &record["tokens"];
+                if usage.is_object() && self.counted.insert(record["id"].text().to_owned()) {
+                    let [total, prompt, cached] = ["total", "input", "cached"].map(|it| &usage[it]);
+                    reading.add_request(tokens(total, prompt, cached), None);
+                }
+            },
+        );
+    }
+}
+
+impl Events {
+    fn result(&mut self, event: &Value, reading: &mut Reading) {
+        let stats = &event["stats"];
+        if stats.is_object() {
+            reading.tokens =
+                Some(tokens(&stats["total_tokens"], &stats["input_tokens"], &stats["cached"]));
+            (reading.usage_is_final, reading.turns) = (true, None);
+        }
+        reading.say(self.text.trim());
+        reading.result = Some(match event["status"].text() {
+            "success" => reading.unless_empty(),
+            _ => {
+                let words = event["error"]["message"].as_str().map(str::to_owned);
+                Err(words.or(self.error.take()).unwrap_or("reported an error".into()))
+            }
+        });
+    }
+}
+
+fn find_chat(projects: &Path, session: &str) -> Option<PathBuf> {
+    let suffix = format!("-{}.jsonl", session.get(..8)?);
+    let mut chats = entries(projects).flat_map(|project| entries(&project.join("chats")));
+    chats.find(|chat| chat.to_string_lossy().ends_with(&suffix))
+}
+
+/// Cached tokens are within the prompt's, and reasoning shows only in the total.
+fn tokens(total: &Value, prompt: &Value, cached: &Value) -> Tokens {
+    Tokens {
+        input: prompt.count().saturating_sub(cached.count()),
+        output: total.count().saturating_sub(prompt.count()),
+        cache_read: cached.count(),
+        cache_write: 0,
+    }
+}

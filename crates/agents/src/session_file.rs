@@ -1,0 +1,45 @@
+//! Follows the file in which a CLI records its session, for what its stdout tells late or never.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use loopwarden_core::lines::Lines;
+use serde_json::Value;
+
+pub(crate) struct SessionFile {
+    file: Option<File>,
+    lines: Lines,
+}
+
+impl SessionFile {
+    /// A record longer than `longest` is skipped.
+    pub(crate) fn new(longest: usize) -> SessionFile {
+        SessionFile { file: None, lines: Lines::new(longest) }
+    }
+
+    /// Passes on the JSON records appended since the last call. `find` is asked until it answers.
+    pub(crate) fn catch_up(
+        &mut self,
+        find: impl FnOnce() -> Option<PathBuf>,
+        mut absorb: impl FnMut(&Value),
+    ) {
+        if self.file.is_none() {
+            self.file = find().and_then(|path| File::open(path).ok());
+        }
+        let Some(file) = &mut self.file else { return };
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = file.read(&mut buffer) {
+            self.lines.feed(&buffer[..length], |line| {
+                if let Ok(record) = serde_json::from_slice(line) {
+                    absorb(&record);
+                }
+            });
+        }
+    }
+}
+
+/// What a folder holds; nothing if it cannot be read.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

@@ -1,0 +1,184 @@
+//! OpenCode, Pi, Cline and Gemini CLI, headless. Run these with `scripts/live-tests --others`.
+
+use std::process::Command;
+use std::time::Duration;
+
+use loopwarden_agents::{
+    Agent, Caller, Environment, Options, Prices, Role, Task, accounts_for, runtime_named,
+};
+use loopwarden_process::{Interrupt, Supervisor};
+use serde_json::{Value, json};
+
+use crate::stage::{Stage, fixing};
+use crate::support::*;
+
+/// One of the CLIs, pointed at the stub.
+struct Cli {
+    stage: Stage,
+    runtime: &'static str,
+    model: &'static str,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Cli {
+    fn new(runtime: &'static str, steps: Value) -> Cli {
+        let stage = Stage::new(json!({"steps": steps}));
+        let (url, made_up) = (&stage.url, || "made-up".to_owned());
+        let (model, variables) = match runtime {
+            "opencode" => {
+                let config = json!({"provider": {"stub": {
+                    "npm": "@ai-sdk/openai-compatible",
+                    "options": {"baseURL": format!("{url}/v1"), "apiKey": made_up()},
+                    "models": {"m": {"cost": {"input": 1, "output": 10, "cache_read": 0.1}}},
+                }}});
+                let config = ("OPENCODE_CONFIG_CONTENT", config.to_string());
+                ("stub/m", vec![config, ("OPENCODE_DISABLE_MODELS_FETCH", "1".into())])
+            }
+            "pi" => {
+                let cost = json!({"input": 1, "output": 10, "cacheRead": 0.1, "cacheWrite": 0});
+                let models = json!({"providers": {"stub": {
+                    "baseUrl": format!("{url}/v1"), "api": "openai-completions", "apiKey": made_up(),
+                    "models": [{"id": "m", "cost": cost}],
+                }}});
+                stage.sandbox.write("../.pi/agent/models.json", models.to_string());
+                ("stub/m", vec![("PI_OFFLINE", "1".into())])
+            }
+            "gemini" => {
+                let settings = json!({"security": {"auth": {"selectedType": "gemini-api-key"}}});
+                stage.sandbox.write("../.gemini/settings.json", settings.to_string());
+                let url = ("GOOGLE_GEMINI_BASE_URL", url.clone());
+                ("gemini-3.5-flash", vec![url, ("GEMINI_API_KEY", made_up())])
+            }
+            _ => {
+                let model = runtime_named(runtime).unwrap().default_model().unwrap();
+                (model, vec![("CLINE_API_BASE_URL", url.clone()), ("CLINE_API_KEY", made_up())])
+            }
+        };
+        Cli { stage, runtime, model, variables }
+    }
+
+    fn command(&self, mut keys: Value) -> Command {
+        (keys["runtime"], keys["model"]) = (self.runtime.into(), self.model.into());
+        (keys["agentTimeout"], keys["postQualityReview"]) = ("4m".into(), false.into());
+        self.stage.sandbox.bundle(keys);
+        let mut command = self.stage.run_loop();
+        command.envs(self.variables.clone());
+        command
+    }
+
+    /// Calls it as a judge, with nothing there to undo what it changes.
+    fn judge(&self) -> loopwarden_agents::Reply {
+        let (runtime, options) = (runtime_named(self.runtime).unwrap(), Options::default());
+        let accounts = accounts_for(runtime, &options, &[], &Environment::default(), false);
+        let mut account = accounts.unwrap().remove(0);
+        for (name, value) in self.command(json!({})).get_envs() {
+            account.environment.set(name.to_str().unwrap(), value.unwrap());
+        }
+        let agent =
+            Agent { runtime, model: Some(self.model.into()), effort: None, options, account };
+        let patience = Duration::from_mins(4);
+        let task = Task::new("Judge @sum.txt.", &self.stage.sandbox.repo, patience, patience);
+        let supervisor = Supervisor::new(BINARY.into(), Interrupt::default());
+        let (classifier, prices) = (Default::default(), Prices::default());
+        let caller = Caller { supervisor: &supervisor, classifier: &classifier, prices: &prices };
+        caller.call(&agent, &Task { role: Role::Judge, ..task }, &mut |_| {})
+    }
+}
+
+fn refusal(status: u16, message: &str) -> Value {
+    json!({"status": status, "body": {"error": {"code": status, "message": message}}})
+}
+
+fn fixes_a_failing_test(runtime: &'static str) {
+    let cli = Cli::new(runtime, fixing());
+    Ran::of(&mut cli.command(json!({"reasoningEffort": "low"}))).exits(0);
+    has(&cli.stage.requests(), "want 5, got 0");
+    let record = &cli.stage.sandbox.records("log.ndjson")[0];
+    let usage = &record["usage"];
+    let tokens = [&usage["inputTokens"], &usage["cacheReadTokens"], &usage["outputTokens"]];
+    assert_eq!(tokens, [300, 3000, 30], "{record}");
+    assert!(usage["costUsd"].as_f64() > Some(0.0), "{record}");
+    assert_eq!(record["assistantPreview"], "The sum is right now.");
+    let changed = cli.stage.sandbox.sh("git status --porcelain -- . ':!.cursor'; cat sum.txt");
+    assert_eq!(changed, " M sum.txt\n5\n");
+}
+
+fn parks_on_a_401(runtime: &'static str) {
+    let cli = Cli::new(runtime, json!([refusal(401, "Incorrect API key provided")]));
+    let remedy = runtime_named(runtime).unwrap().login().remedy;
+    let ran = Ran::of(&mut cli.command(json!({}))).exits(2).says(remedy);
+    assert_eq!(ran.done()["iterations"], 0);
+}
+
+fn is_stopped_at_the_budget(runtime: &'static str) {
+    let steps: Vec<_> =
+        (0..200).map(|n| json!({"shell": format!("sleep 0.2; echo {n}")})).collect();
+    let cli = Cli::new(runtime, steps.into());
+    Ran::of(&mut cli.command(json!({"maxCostUsd": 0.001}))).exits(2).says("stopped at its budget");
+    assert!(cli.stage.keys_used().len() < 20, "{}", cli.stage.keys_used().len());
+}
+
+fn reads_but_cannot_write_as_a_judge(runtime: &'static str) {
+    let script = r#"python3 -c "open('written', 'w')""#;
+    let (shell, read, write) = match runtime {
+        "opencode" => (
+            json!({"tool": "bash", "input": {"command": script, "description": "write"}}),
+            json!({"tool": "read", "input": {"filePath": "tests/sum.sh"}}),
+            json!({"tool": "write", "input": {"filePath": "written", "content": "x"}}),
+        ),
+        "pi" => (
+            json!({"tool": "bash", "input": {"command": script}}),
+            json!({"tool": "read", "input": {"path": "tests/sum.sh"}}),
+            json!({"tool": "write", "input": {"path": "written", "content": "x"}}),
+        ),
+        "gemini" => (
+            json!({"tool": "run_shell_command", "input": {"command": script}}),
+            json!({"tool": "read_file", "input": {"file_path": "tests/sum.sh"}}),
+            json!({"tool": "write_file", "input": {"file_path": "written", "content": "x"}}),
+        ),
+        _ => (
+            json!({"tool": "run_commands", "input": {"commands": [script]}}),
+            json!({"tool": "read_files", "input": {"files": [{"path": "tests/sum.sh"}]}}),
+            json!({"tool": "editor", "input": {"path": "written", "new_text": "x"}}),
+        ),
+    };
+    let cli = Cli::new(runtime, json!([shell, read, write, {"say": "PASS"}]));
+    let reply = cli.judge();
+    assert_eq!((reply.fault, &*reply.text), (None, "PASS"));
+    has(&cli.stage.requests(), "want 5, got");
+    assert_eq!(cli.stage.sandbox.sh("git status --porcelain"), "");
+}
+
+/// A module for each runtime, with a test for each of the functions above.
+macro_rules! for_each_runtime {
+    ($($module:ident $runtime:literal),*) => {$(
+        mod $module {
+            for_each_runtime!($runtime: fixes_a_failing_test, parks_on_a_401,
+                is_stopped_at_the_budget, reads_but_cannot_write_as_a_judge);
+        }
+    )*};
+    ($runtime:literal: $($test:ident),*) => {$(
+        #[test]
+        #[ignore = "live: scripts/live-tests --others"]
+        fn $test() {
+            super::$test($runtime);
+        }
+    )*};
+}
+
+for_each_runtime!(opencode "opencode", pi "pi", cline "cline", cline_pass "cline-pass", gemini "gemini");
+
+#[test]
+#[ignore = "live: scripts/live-tests --others"]
+fn opencode_is_not_left_to_sit_out_a_retry_after() {
+    for (message, told) in [
+        ("Weekly usage limit reached. It will reset in 5 days 10 hours.", "usage limit"),
+        ("Rate limit reached for requests", "rate limit"),
+    ] {
+        let mut limit = refusal(429, message);
+        limit["headers"] = json!({"retry-after": "3600"});
+        let reply = Cli::new("opencode", json!([limit])).judge();
+        assert!(!reply.hung(), "{reply:?}");
+        assert_eq!(reply.refusal.unwrap().signal.to_string(), told);
+    }
+}
