@@ -76,6 +76,12 @@ pub fn format(duration: Duration) -> String {
     }
 }
 
+/// Writes a duration so that [`parse`] reads back the same, to the millisecond.
+pub fn format_exactly(duration: Duration) -> String {
+    let short = format(duration);
+    if parse(&short) == Ok(duration) { short } else { format!("{}s", duration.as_secs_f64()) }
+}
+
 /// The time from `from` to `to`, or zero if `to` is not later.
 pub fn between(from: Timestamp, to: Timestamp) -> Duration {
     to.duration_since(from).try_into().unwrap_or_default()

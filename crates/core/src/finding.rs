@@ -39,6 +39,31 @@ pub enum Kind {
     RanEmpty,
     /// A run printed what the one before it printed.
     RepeatedOutput,
+    /// A declared job was due and has no run at all.
+    NeverRan,
+    /// A silence that is over was longer than the job allows.
+    LongGap,
+    /// The daily spend cap is stopping launches, or cannot be enforced.
+    SpendCap,
+    /// A run was shorter than the job's floor, or far shorter than usual.
+    ShortRun,
+    /// Several runs in a row had no effect.
+    NoProgress,
+    Unpushed,
+    /// Work is landing although no run starts.
+    ProgressWithoutHeartbeat,
+    CostSpike,
+    TokensRising,
+    CadenceSlowed,
+    /// A loop parked, or ended without its check passing.
+    LoopStopped,
+}
+
+/// Its name in JSON.
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

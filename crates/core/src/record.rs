@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::refusal::Refusal;
 use crate::usage::Usage;
+use crate::wake::Wake;
 
 /// A run's place in the history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,6 +45,8 @@ pub struct Run {
     pub summary: Option<String>,
     /// Where the run's output is kept, until it is pruned.
     pub transcript: Option<PathBuf>,
+    /// What only a wrapped run has.
+    pub wake: Option<Box<Wake>>,
 }
 
 impl Run {
@@ -63,6 +66,7 @@ impl Run {
             steps: Vec::new(),
             summary: None,
             transcript: None,
+            wake: None,
         }
     }
 }
@@ -74,6 +78,8 @@ pub enum Trigger {
     Loop,
     /// Read from a log that something else wrote.
     Log,
+    /// Started through `wrap`, usually by a scheduler.
+    Wrap,
 }
 
 /// How a run turned out.
@@ -91,6 +97,10 @@ pub enum Outcome {
     Interrupted,
     /// Its supervisor vanished before it could record an end.
     Lost,
+    /// Not launched, because the job's previous run was still going.
+    Skipped,
+    /// Not launched, because the job had spent its daily cap.
+    OverBudget,
 }
 
 /// A run's effects, measured and never taken from its claims.

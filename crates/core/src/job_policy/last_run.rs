@@ -1,0 +1,88 @@
+//! Did the latest run finish, and was there anything in it?
+
+use jiff::Timestamp;
+
+use super::{Check, Lane, LastLoop, LoopEnd, Report, Terms};
+use crate::finding::{Answer, Finding, Kind};
+use crate::record::{Outcome, Run};
+use crate::{calendar, duration, health};
+
+/// Time for stopping a tree and recording the end, after a timeout.
+const WINDING_DOWN: std::time::Duration = std::time::Duration::from_mins(15);
+
+pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Report) {
+    if let Some(open) = lane.runs.last().filter(|run| run.outcome == Outcome::Open) {
+        report.add(Check::LastRun, still_open(open, lane, now));
+    }
+    // A run in progress hides no earlier fault.
+    let Some(run) = lane.ended().next() else {
+        if terms.min_duration.is_some() && lane.runs.is_empty() && !lane.starts.is_empty() {
+            report.add(Check::MinDuration, Answer::NotJudged("its runs have no end times".into()));
+        }
+        return;
+    };
+    let confirmed = run.refusal.as_ref().is_some_and(|refusal| refusal.confirmed);
+    let ending = match run.outcome {
+        _ if confirmed => Answer::Pass,
+        Outcome::Interrupted => {
+            Finding::page(Kind::Lost, "interrupted before it could finish").into()
+        }
+        _ => health::ending(run),
+    };
+    let went_well = !confirmed && ending == Answer::Pass;
+    report.add(Check::LastRun, ending);
+    report.findings.extend(run.refusal.iter().map(|refusal| health::refused(refusal, &terms.zone)));
+    if went_well {
+        report.add(Check::LastRun, ran_empty(terms, run));
+        report.add(Check::MinDuration, under_floor(terms, run));
+    }
+}
+
+fn still_open(run: &Run, lane: &Lane, now: Timestamp) -> Answer {
+    let Some(wake) = &run.wake else {
+        let finished: Vec<_> = lane.ended().filter_map(health::elapsed).collect();
+        return health::still_open(run, health::ceiling(None, &finished), now);
+    };
+    health::still_open(run, Some(wake.timeout.saturating_add(WINDING_DOWN)), now)
+}
+
+fn ran_empty(terms: &Terms, run: &Run) -> Answer {
+    match run.wake.as_ref().and_then(|wake| wake.output_bytes) {
+        Some(bytes) if run.had_effect() != Some(true) && !run.left_queue_empty() => {
+            health::thin_output(bytes, terms.min_output)
+        }
+        _ => Answer::Pass,
+    }
+}
+
+fn under_floor(terms: &Terms, run: &Run) -> Answer {
+    let Some(floor) = terms.min_duration.filter(|_| !run.left_queue_empty()) else {
+        return Answer::Pass;
+    };
+    match health::elapsed(run) {
+        None => Answer::NotJudged("its latest run has no end time".into()),
+        Some(took) if took >= floor => Answer::Pass,
+        Some(took) => {
+            let (took, floor) = (duration::format(took), duration::format(floor));
+            let message =
+                format!("passed in {took}, too soon to have done its work (min_duration {floor})");
+            Finding::page(Kind::ShortRun, message).into()
+        }
+    }
+}
+
+/// A red round is a loop's ordinary business, so only the loop's end is judged.
+pub(super) fn of_loop(last: &LastLoop, terms: &Terms) -> Answer {
+    let when = calendar::minute(last.at, &terms.zone);
+    let stopped = |how| Finding::nudge(Kind::LoopStopped, format!("the loop {how} at {when}"));
+    Answer::Finding(match last.end {
+        None | Some(LoopEnd::Complete) => return Answer::Pass,
+        Some(LoopEnd::Incomplete) => stopped("ended without a passing check"),
+        Some(LoopEnd::Parked) => stopped("parked"),
+        Some(LoopEnd::Interrupted) => stopped("was interrupted"),
+        Some(LoopEnd::Lost) => Finding::page(
+            Kind::Lost,
+            format!("the loop was killed after {when}; run it again to resume"),
+        ),
+    })
+}

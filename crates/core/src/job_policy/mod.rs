@@ -1,0 +1,59 @@
+//! Judges a scheduled job from the facts about it: heartbeat, progress and anomalies.
+//!
+//! [`judge`] turns [`Terms`] and [`Facts`] into a [`Report`], and [`alerts::next`] turns reports
+//! into the few messages that are worth sending.
+
+pub mod alerts;
+mod anomalies;
+mod facts;
+mod heartbeat;
+mod last_run;
+mod progress;
+mod report;
+pub mod spend;
+
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+pub use facts::{Cadence, Checkout, Facts, Lane, LastLoop, LoopEnd, Terms};
+pub use progress::is_overdue_for_push;
+pub use report::{Check, Health, Report, Unjudged};
+
+use crate::finding::Answer;
+use crate::gaps;
+
+/// How many of a job's latest runs the checks look at, besides a streak without progress.
+pub const RUNS_NEEDED: u32 = anomalies::BASELINE as u32 + 1;
+
+pub fn judge(terms: &Terms, facts: &Facts, now: Timestamp) -> Report {
+    let mut report = Report::default();
+    if let Some(last_loop) = &facts.last_loop {
+        report.add(Check::LastRun, last_run::of_loop(last_loop, terms));
+        report.last_start = Some(last_loop.at);
+        // A loop that someone started by hand is not expected back.
+        if terms.cadence.is_none() && terms.max_gap.is_none() && !facts.has_more_than_a_loop() {
+            return report;
+        }
+    }
+    let mut starts = gaps::union(facts.lanes().map(|lane| &lane.starts[..]));
+    starts.truncate(starts.partition_point(|&start| start <= now));
+    report.last_start = starts.last().copied();
+    heartbeat::judge(terms, facts, &starts, now, &mut report);
+    report.add(Check::Spend, spend::judge(terms, facts));
+    for (lane, is_source) in facts.lanes().zip([false].into_iter().chain(std::iter::repeat(true))) {
+        let mut own = Report::default();
+        match &lane.fault {
+            Some(fault) => own.add(Check::Source, Answer::NotJudged(fault.clone())),
+            None => {
+                last_run::judge(terms, lane, now, &mut own);
+                anomalies::of_runs(lane, &mut own);
+            }
+        }
+        report.absorb(own, is_source.then_some(&lane.name));
+    }
+    progress::judge(terms, facts, now, &mut report);
+    report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    report
+}

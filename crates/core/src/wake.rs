@@ -1,0 +1,54 @@
+//! What `wrap` measures of a run beyond the common record.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::likeness::Likeness;
+use crate::path::StoredPath;
+use crate::record::Run;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wake {
+    pub directory: StoredPath,
+    pub timeout: Duration,
+    /// The terms that came as flags, by which a job is judged where `config.toml` is silent.
+    pub stated: Stated,
+    /// The commit that the wake left checked out.
+    pub head: Option<String>,
+    /// The time of the oldest commit that no remote had when the wake ended.
+    pub unpushed_since: Option<Timestamp>,
+    pub queue_before: Option<u64>,
+    pub queue_after: Option<u64>,
+    pub journal_growth: Option<u64>,
+    /// Bytes of output on both streams, without white space.
+    pub output_bytes: Option<u64>,
+    pub likeness: Option<Likeness>,
+    /// When the agent said, during this wake, that it would start next.
+    pub next_start: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stated {
+    /// An interval or a cron expression.
+    pub cadence: Option<String>,
+    pub min_duration: Option<Duration>,
+    pub max_daily_cost_usd: Option<f64>,
+}
+
+impl Run {
+    /// Whether the run changed anything. `None` if nothing was measured. A journal never counts.
+    pub fn had_effect(&self) -> Option<bool> {
+        let queue = self.wake.as_ref().and_then(|it| Some(it.queue_after? < it.queue_before?));
+        let counts = [self.progress.commits, self.progress.files_changed];
+        counts.into_iter().flatten().map(|count| count > 0).chain(queue).max()
+    }
+
+    /// Whether the run is known to have left nothing to do.
+    pub fn left_queue_empty(&self) -> bool {
+        self.wake.as_ref().is_some_and(|wake| wake.queue_after == Some(0))
+    }
+}
