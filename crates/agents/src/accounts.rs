@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use crate::{Environment, Options, RUNTIMES, Runtime, runtime_named};
 
 /// One `[[accounts]]` entry of `config.toml`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AccountConfig {
     pub name: String,

@@ -264,18 +264,7 @@ struct Meter<'a> {
 
 impl Meter<'_> {
     fn usage(&self, reading: &Reading) -> Usage {
-        let used_tokens = reading.tokens.is_some_and(|tokens| tokens != Default::default());
-        // A cost of 0 beside real tokens means that the CLI does not know the price.
-        let reported = reading.cost_usd.filter(|usd| *usd > 0.0 || (*usd == 0.0 && !used_tokens));
-        let estimated = || {
-            let (tokens, mut models) =
-                (reading.tokens?, reading.model.iter().chain(&self.agent.model));
-            let price = models.find_map(|model| self.prices.get(model))?;
-            Some((price.of(tokens), CostSource::Estimated))
-        };
-        let (cost_usd, cost_source) =
-            reported.map(|usd| (usd, CostSource::Provider)).or_else(estimated).unzip();
-        Usage { cost_usd, cost_source, turns: reading.turns, tokens: reading.tokens }
+        self.prices.usage(reading, self.agent.model.as_ref())
     }
 }
 

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use loopwarden_core::usage::Tokens;
+use loopwarden_core::usage::{CostSource, Tokens, Usage};
 use serde::{Deserialize, Deserializer};
+
+use crate::Reading;
 
 static BUILT_IN: LazyLock<BTreeMap<String, Price>> = LazyLock::new(|| {
     toml::from_str(include_str!("prices.toml")).expect("a test reads the built-in prices")
@@ -19,7 +21,7 @@ static FREE: LazyLock<Price> = LazyLock::new(|| Price {
 });
 
 /// Dollars per million tokens.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: Rate,
@@ -36,7 +38,7 @@ fn users_own() -> String {
     "config.toml".to_owned()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, schemars::JsonSchema)]
 pub struct Rate(pub f64);
 
 impl<'de> Deserialize<'de> for Rate {
@@ -62,11 +64,26 @@ impl Price {
 }
 
 /// The user's prices by model, over the built-in ones.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub struct Prices(BTreeMap<String, Price>);
 
 impl Prices {
+    /// What a reading consumed. `model` stands in where the CLI does not name its own.
+    pub(crate) fn usage(&self, reading: &Reading, model: Option<&String>) -> Usage {
+        let used_tokens = reading.tokens.is_some_and(|tokens| tokens != Default::default());
+        // A cost of 0 beside real tokens means that the CLI does not know the price.
+        let reported = reading.cost_usd.filter(|usd| *usd > 0.0 || (*usd == 0.0 && !used_tokens));
+        let estimated = || {
+            let (tokens, mut models) = (reading.tokens?, reading.model.iter().chain(model));
+            let price = models.find_map(|model| self.get(model))?;
+            Some((price.of(tokens), CostSource::Estimated))
+        };
+        let (cost_usd, cost_source) =
+            reported.map(|usd| (usd, CostSource::Provider)).or_else(estimated).unzip();
+        Usage { cost_usd, cost_source, turns: reading.turns, tokens: reading.tokens }
+    }
+
     pub fn get(&self, model: &str) -> Option<&Price> {
         let free = || (model.ends_with(":free") || model.ends_with("-free")).then_some(&*FREE);
         self.0.get(model).or_else(|| BUILT_IN.get(model)).or_else(free)

@@ -129,6 +129,8 @@ pub enum StepKind {
     Agent,
     Verify,
     FinalVerify,
+    /// The command that `wrap` was given.
+    Command,
 }
 
 /// How a step's process ended. What we did to it outranks the status that it then gave.

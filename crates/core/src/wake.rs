@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::likeness::Likeness;
 use crate::path::StoredPath;
 use crate::record::Run;
+use crate::usage::Usage;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +29,9 @@ pub struct Wake {
     pub likeness: Option<Likeness>,
     /// When the agent said, during this wake, that it would start next.
     pub next_start: Option<Timestamp>,
+    /// The agent's conversation, and its totals as the agent gave them. A wake that resumes it
+    /// reports these again, on top of its own.
+    pub conversation: Option<(String, Usage)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,11 +3,13 @@
 //! Everything goes through the git CLI and a private index, so the user's HEAD, index and stash
 //! are never touched.
 
+mod effects;
 mod repository;
 mod restore;
 mod snapshots;
 mod trees;
 
+pub use effects::{Effects, Mark};
 pub use repository::{GitError, Repository};
 pub use restore::Restored;
 pub use snapshots::{Head, LARGEST_FILE, Skip, Snapshot, Snapshots, blocking_ancestor};

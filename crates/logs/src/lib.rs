@@ -18,6 +18,7 @@ mod reader;
 mod report;
 mod split;
 mod stamp;
+mod times;
 mod transcript;
 mod wrapper;
 
@@ -25,3 +26,4 @@ pub use dating::DateOrder;
 pub use pattern::{Pattern, PatternError};
 pub use reader::{Logs, Options, Progress, read, read_stream};
 pub use report::{Criteria, Report, Style, Verdict};
+pub use times::{TimesError, read_times};

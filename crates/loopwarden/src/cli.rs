@@ -13,7 +13,7 @@ use crate::{commands, output};
 const ALIASES: &[(&str, &str)] = &[("loopguard", "logs"), ("agent-loop", "run")];
 
 /// Commands for which exit 1 means a finding, so that bad usage and our own faults exit 2.
-const JUDGING_COMMANDS: &[&str] = &["logs"];
+const JUDGING_COMMANDS: &[&str] = &["check", "status", "gaps", "logs"];
 
 /// Runs coding agents unattended, and tells the truth about how it went.
 #[derive(Parser)]
@@ -35,6 +35,16 @@ enum Command {
     Diff(commands::diff::Args),
     Restore(commands::restore::Args),
     Prune(commands::prune::Args),
+    Wrap(Box<commands::wrap::Args>),
+    Check(commands::check::Args),
+    Status(commands::status::Args),
+    Gaps(commands::gaps::Args),
+    History(commands::history::Args),
+    Show(commands::show::Args),
+    Mute(commands::mute::Args),
+    Unmute(commands::mute::UnmuteArgs),
+    Notify(commands::notify::Args),
+    Schedule(commands::schedule::Args),
     Classify(commands::classify::Args),
     Doctor(commands::doctor::Args),
     Logs(commands::logs::Args),
@@ -49,6 +59,16 @@ impl Command {
             Command::Diff(args) => commands::diff::execute(args, home),
             Command::Restore(args) => commands::restore::execute(args, home),
             Command::Prune(args) => commands::prune::execute(args, home),
+            Command::Wrap(args) => commands::wrap::execute(*args, home),
+            Command::Check(args) => commands::check::execute(args, home),
+            Command::Status(args) => commands::status::execute(args, home),
+            Command::Gaps(args) => commands::gaps::execute(args, home),
+            Command::History(args) => commands::history::execute(args, home),
+            Command::Show(args) => commands::show::execute(args, home),
+            Command::Mute(args) => commands::mute::execute(args, home),
+            Command::Unmute(args) => commands::mute::unmute(args, home),
+            Command::Notify(args) => commands::notify::execute(args, home),
+            Command::Schedule(args) => commands::schedule::execute(args, home),
             Command::Classify(args) => commands::classify::execute(args, home),
             Command::Logs(args) => commands::logs::execute(args, home),
             Command::Doctor(args) => commands::doctor::execute(args, home),

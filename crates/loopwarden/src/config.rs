@@ -6,23 +6,31 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use loopwarden_agents::{AccountConfig, Prices};
 use loopwarden_core::classify::{self, Classifier};
+use loopwarden_core::setting::Span;
 use loopwarden_core::{duration, text};
+use loopwarden_monitor::config::{AlertsConfig, Jobs};
+use loopwarden_notify::Channels;
 use serde::Deserialize;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     classify: classify::Settings,
     pub accounts: Vec<AccountConfig>,
     pub prices: Prices,
     pub history: History,
+    pub jobs: Jobs,
+    pub notify: Channels,
+    #[serde(deserialize_with = "AlertsConfig::checked")]
+    pub alerts: AlertsConfig,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
     /// How long transcripts and checkpoints are kept.
     #[serde(deserialize_with = "duration::deserialize")]
+    #[schemars(with = "Span")]
     pub keep: Duration,
 }
 
@@ -38,10 +46,38 @@ impl Config {
         Ok(Classifier::new(&self.classify.rules)?)
     }
 
+    /// The sections of a faulty file that are sound, with only `job` of the jobs.
+    pub fn salvage(path: &Path, job: &str) -> Option<Config> {
+        let mut table: toml::Table = text::decode(&std::fs::read(path).ok()?).ok()?.parse().ok()?;
+        if let Some(toml::Value::Table(jobs)) = table.get_mut("jobs") {
+            jobs.retain(|name, _| name == job);
+        }
+        table.retain(|key, value| {
+            toml::Table::from_iter([(key.to_owned(), value.clone())]).try_into::<Config>().is_ok()
+        });
+        table.try_into().ok()
+    }
+
     pub fn read(path: &Path) -> Result<Config> {
         let fault = |cause: &dyn std::fmt::Display| anyhow!("{}: {cause}", path.display());
         let bytes = std::fs::read(path).map_err(|error| fault(&error))?;
         let source = text::decode(&bytes).map_err(|error| fault(&error))?;
         toml::from_str(&source).map_err(|error| fault(&error.to_string().trim_end()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_published_schema_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../schemas/config.schema.json");
+        let settings = schemars::generate::SchemaSettings::draft07();
+        let schema = settings.into_generator().into_root_schema_for::<super::Config>();
+        let schema = format!("{:#}\n", schema.as_value());
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        let published = std::fs::read_to_string(path).unwrap();
+        assert!(published == schema, "run this test with UPDATE_SCHEMAS=1");
     }
 }

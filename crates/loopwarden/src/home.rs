@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
+use loopwarden_monitor::Settings;
+use loopwarden_notify::Variables;
 use loopwarden_store::Store;
 
 use crate::config::Config;
@@ -37,6 +39,25 @@ impl Home {
             }
             _ => Ok(Config::default()),
         }
+    }
+
+    /// What watching jobs and sending alerts needs of `config`.
+    pub fn monitor_settings(&self, config: &Config) -> Result<Settings> {
+        let file = self.config_file().ok().and_then(|file| std::path::absolute(file).ok());
+        let changed_at = file.as_ref().and_then(|file| file.metadata().ok()?.modified().ok());
+        Ok(Settings {
+            jobs: config.jobs.clone(),
+            alerts: config.alerts.clone(),
+            channels: config.notify.clone(),
+            classifier: config.classifier()?,
+            folder: file.and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default(),
+            changed_at: changed_at.and_then(|time| time.try_into().ok()),
+            variables: Variables::inherited(),
+        })
+    }
+
+    pub fn is_config_named(&self) -> bool {
+        self.named_config.is_some()
     }
 
     pub fn store(&self) -> Result<Store> {

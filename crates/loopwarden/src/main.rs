@@ -7,6 +7,8 @@ mod home;
 mod instant;
 mod output;
 mod progress;
+mod table;
+mod views;
 
 use std::process::ExitCode;
 

@@ -11,7 +11,10 @@ use rusqlite_migration::{M, Migrations};
 use crate::locks::open_private;
 
 /// Append only: a released migration is never edited.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/001-history.sql"))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(include_str!("migrations/001-history.sql")),
+    M::up(include_str!("migrations/002-monitor.sql")),
+];
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -4,14 +4,18 @@
 
 mod accounts;
 mod database;
+mod jobs;
 mod locks;
 mod log_file;
 mod loops;
+mod outbox;
 mod row;
 mod runs;
 
 pub use database::{Store, StoreError, create_private_dir};
+pub use jobs::JobRow;
 pub use locks::{Lock, LockName};
 pub use log_file::LogFile;
 pub use loops::{Checkpoint, LoopId, LoopRow, LoopStatus};
+pub use outbox::QueuedId;
 pub use runs::StoredRun;

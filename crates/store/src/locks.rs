@@ -23,6 +23,15 @@ impl LockName {
     pub fn work_tree(root: &Path) -> LockName {
         LockName(format!("tree-{}", short_hash(root.as_os_str().as_encoded_bytes())))
     }
+
+    pub fn job(name: &str) -> LockName {
+        LockName(format!("job-{}", short_hash(name.as_bytes())))
+    }
+
+    /// Whoever holds it sends the outbox, so that no message goes twice.
+    pub fn outbox() -> LockName {
+        LockName("outbox".to_owned())
+    }
 }
 
 /// A held lock. It has two files: the supervisor alone holds one, and its keepers share the other.
@@ -35,6 +44,14 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Takes a lock in a state directory whose database may be unusable. See [`Store::lock`].
+    pub fn take(directory: &Path, name: LockName) -> Result<Option<Lock>, StoreError> {
+        let take = |extension, patience| take(&lock_path(directory, &name, extension)?, patience);
+        let Some(supervisor) = take("lock", PATIENCE_FOR_READERS)? else { return Ok(None) };
+        let Some(processes) = take("keepers", PATIENCE_FOR_KEEPERS)? else { return Ok(None) };
+        Ok(Some(Lock { name, _supervisor: supervisor, processes }))
+    }
+
     pub fn name(&self) -> &LockName {
         &self.name
     }
@@ -49,33 +66,29 @@ impl Store {
     /// Takes the lock, or returns `None` if it is in use. Runs that its last holder left open
     /// become lost.
     pub fn lock(&self, name: LockName) -> Result<Option<Lock>, StoreError> {
-        let Some(supervisor) = take(&self.lock_path(&name, "lock")?, PATIENCE_FOR_READERS)? else {
-            return Ok(None);
-        };
-        let Some(processes) = take(&self.lock_path(&name, "keepers")?, PATIENCE_FOR_KEEPERS)?
-        else {
-            return Ok(None);
-        };
-        self.mark_lost(&name)?;
-        Ok(Some(Lock { name, _supervisor: supervisor, processes }))
+        let lock = Lock::take(self.directory(), name)?;
+        if let Some(lock) = &lock {
+            self.mark_lost(&lock.name)?;
+        }
+        Ok(lock)
     }
 
     /// Whether a live supervisor holds the lock.
     pub fn is_locked(&self, name: &LockName) -> Result<bool, StoreError> {
-        let path = self.lock_path(name, "lock")?;
+        let path = lock_path(self.directory(), name, "lock")?;
         match open_private(&path).map_err(StoreError::io(&path))?.try_lock_shared() {
             Ok(()) => Ok(false),
             Err(TryLockError::WouldBlock) => Ok(true),
             Err(TryLockError::Error(source)) => Err(StoreError::Io { path, source }),
         }
     }
+}
 
-    /// Lock files are never removed: a second process would lock a new file of the same name.
-    fn lock_path(&self, name: &LockName, extension: &str) -> Result<PathBuf, StoreError> {
-        let folder = self.directory().join("locks");
-        create_private_dir(&folder).map_err(StoreError::io(&folder))?;
-        Ok(folder.join(format!("{}.{extension}", name.0)))
-    }
+/// Lock files are never removed: a second process would lock a new file of the same name.
+fn lock_path(directory: &Path, name: &LockName, extension: &str) -> Result<PathBuf, StoreError> {
+    let folder = directory.join("locks");
+    create_private_dir(&folder).map_err(StoreError::io(&folder))?;
+    Ok(folder.join(format!("{}.{extension}", name.0)))
 }
 
 fn take(path: &Path, patience: Duration) -> Result<Option<File>, StoreError> {

@@ -93,6 +93,11 @@ impl Store {
         self.select_loops("updated_at < ?", Millis(cutoff))
     }
 
+    /// The loops that have been active since `cutoff`.
+    pub fn loops_since(&self, cutoff: Timestamp) -> Result<Vec<LoopRow>, StoreError> {
+        self.select_loops("updated_at >= ?", Millis(cutoff))
+    }
+
     fn select_loops(
         &self,
         condition: &str,

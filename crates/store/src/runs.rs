@@ -19,7 +19,8 @@ pub struct StoredRun {
 }
 
 pub(crate) const COLUMNS: &str = "id, job, trigger, round, started_at, ended_at, outcome, \
-    exit_code, refusal, cost_usd, cost_source, turns, tokens, progress, steps, summary, transcript";
+    exit_code, refusal, cost_usd, cost_source, turns, tokens, progress, steps, summary, transcript, \
+    wake";
 
 impl Store {
     /// Records a run's start. Call it before spawning anything, holding `lock`.
@@ -45,7 +46,7 @@ impl Store {
             .prepare_cached(
                 "UPDATE runs SET ended_at = ?, outcome = ?, exit_code = ?, refusal = ?,
                  cost_usd = ?, cost_source = ?, turns = ?, tokens = ?, progress = ?, steps = ?,
-                 summary = ?, transcript = ? WHERE id = ?",
+                 summary = ?, transcript = ?, wake = ? WHERE id = ?",
             )?
             .execute(params![
                 run.ended_at.map(Millis),
@@ -60,6 +61,7 @@ impl Store {
                 Json(&run.steps),
                 run.summary,
                 run.transcript.as_ref().map(PathBytes),
+                run.wake.as_ref().map(Json),
                 id.0
             ])?;
         Ok(())
@@ -117,7 +119,8 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) fn mark_lost(&self, lock: &LockName) -> Result<(), StoreError> {
+    /// Closes the runs that the last holder of a lock left open. Call it holding that lock.
+    pub fn mark_lost(&self, lock: &LockName) -> Result<(), StoreError> {
         self.connection.execute(
             "UPDATE runs SET outcome = 'lost' WHERE outcome = 'open' AND lock = ?",
             [&lock.0],
@@ -147,6 +150,7 @@ pub(crate) fn read_run(row: &Row<'_>) -> rusqlite::Result<StoredRun> {
         steps: row.get::<_, Json<_>>(14)?.0,
         summary: row.get(15)?,
         transcript: row.get::<_, Option<PathBytes<_>>>(16)?.map(|path| path.0),
+        wake: row.get::<_, Option<Json<_>>>(17)?.map(|json| json.0),
     };
     Ok(StoredRun { id: RunId(row.get(0)?), run })
 }

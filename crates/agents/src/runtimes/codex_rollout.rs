@@ -48,6 +48,9 @@ fn absorb(record: &Value, reading: &mut Reading) {
     if let Some(total) = totals.iter().find(|it| it.is_object() && !reading.usage_is_final) {
         reading.tokens = Some(tokens(total));
     }
+    if let Some(model) = payload["model"].as_str().filter(|_| record["type"] == "turn_context") {
+        reading.model = Some(model.to_owned());
+    }
     if payload["type"] == "token_count" {
         let windows = ["primary", "secondary"].map(|window| &payload["rate_limits"][window]);
         let spent = windows.iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));

@@ -37,14 +37,14 @@ pub struct Classifier {
 }
 
 /// The `[classify]` section of `config.toml`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub rules: Vec<UserRule>,
 }
 
 /// One entry of `[[classify.rules]]`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UserRule {
     /// Searched in each line of plain output and each error event's message, ignoring case.
@@ -53,7 +53,7 @@ pub struct UserRule {
 }
 
 /// What a user's rule says of the text that it matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RuleSignal {
     UsageLimit,

@@ -38,7 +38,7 @@ impl Topic {
             (self, check),
             (Topic::Silence, Check::Heartbeat | Check::Gap)
                 | (Topic::Gap, Check::Gap)
-                | (Topic::Runs, Check::Source)
+                | (Topic::Runs, Check::Source | Check::SkippedSources)
         )
     }
 }

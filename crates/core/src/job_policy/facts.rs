@@ -73,6 +73,8 @@ pub struct Facts {
     /// The job's runs in our own history.
     pub own: Lane,
     pub sources: Vec<Lane>,
+    /// The job has sources, and this judgement does without them.
+    pub skips_sources: bool,
     /// The latest wake, if it was not launched.
     pub held_back: Option<Run>,
     /// Since when the job is known to have been declared.
@@ -127,7 +129,8 @@ pub struct LastLoop {
     pub end: Option<LoopEnd>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum LoopEnd {
     Complete,
     Incomplete,

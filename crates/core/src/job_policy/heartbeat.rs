@@ -54,7 +54,7 @@ pub(super) fn judge(
         }
         (pulse, _) => pulse,
     };
-    let unread = facts.sources.iter().any(|lane| lane.fault.is_some());
+    let unread = facts.skips_sources || facts.sources.iter().any(|lane| lane.fault.is_some());
     let doubted = |answer| match answer {
         Answer::Finding(_) if unread => {
             Answer::NotJudged("an unread source may cover the silence".into())

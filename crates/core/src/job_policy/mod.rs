@@ -53,6 +53,9 @@ pub fn judge(terms: &Terms, facts: &Facts, now: Timestamp) -> Report {
         }
         report.absorb(own, is_source.then_some(&lane.name));
     }
+    if facts.skips_sources {
+        report.add(Check::SkippedSources, Answer::NotJudged("only check reads them".into()));
+    }
     progress::judge(terms, facts, now, &mut report);
     report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     report

@@ -31,6 +31,7 @@ pub enum Check {
     Heartbeat,
     Gap,
     Source,
+    SkippedSources,
     LastRun,
     MinDuration,
     Spend,

@@ -16,6 +16,7 @@ use loopwarden_core::hash::short_hash;
 use loopwarden_core::path;
 
 pub use document::{Entry, read_text};
+pub use loopwarden_core::text::shell_word;
 pub use settings::{LogMode, Settings};
 pub use trust::Trust;
 
@@ -194,13 +195,4 @@ impl Request {
             ))
         })
     }
-}
-
-/// `text` as one word of a shell command.
-pub fn shell_word(text: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -7,5 +7,6 @@ mod crashes;
 mod first_steps;
 mod honest_green;
 mod limits;
+mod monitor;
 mod rounds;
 mod support;

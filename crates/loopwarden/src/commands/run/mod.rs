@@ -1,5 +1,6 @@
 //! `loopwarden run`: runs a loop and reports its end.
 
+mod announce;
 mod args;
 mod detach;
 
@@ -35,6 +36,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
         let summary =
             drive(&request, args.choices(), &config, &store, &interrupt, progress, started_file)?;
         progress::close(&summary);
+        announce::end_of(&summary, &config, &store, home);
         if let Err(error) =
             checkpoints::prune(&store, duration::before(clock::now(), config.history.keep), false)
         {

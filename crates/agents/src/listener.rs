@@ -1,0 +1,213 @@
+//! Reads the output of a command that we did not compose: any supported agent's JSON, from any
+//! number of calls, among other text.
+
+use loopwarden_core::lines::Lines;
+use loopwarden_core::record::Stream;
+use loopwarden_core::usage::Usage;
+use serde_json::Value;
+
+use crate::{Costing, Decoder, Environment, Prices, RUNTIMES, Reading, Runtime};
+
+const LONGEST_LINE: usize = 16 << 20;
+/// The most output that is read again as one piece, if it was JSON but not line by line.
+const LARGEST_DOCUMENT: usize = 4 << 20;
+
+/// What the agents in a command's output did.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Heard {
+    /// The runtime of the last call, as are the result and the reply.
+    pub runtime: Option<&'static str>,
+    pub result: Option<Result<(), String>>,
+    pub reply: String,
+    /// The last call's conversation and usage.
+    pub conversation: Option<(String, Usage)>,
+    /// The usage of the calls before it.
+    pub earlier: Usage,
+}
+
+pub struct Listener<'a> {
+    lines: Lines,
+    document: Option<Vec<u8>>,
+    calls: Calls<'a>,
+}
+
+struct Calls<'a> {
+    environment: &'a Environment,
+    prices: &'a Prices,
+    model: Option<&'a String>,
+    /// One per runtime, until the output shows whose it is.
+    candidates: Vec<Candidate>,
+    heard: Heard,
+}
+
+struct Candidate {
+    runtime: &'static dyn Runtime,
+    decoder: Box<dyn Decoder>,
+    reading: Reading,
+}
+
+impl<'a> Listener<'a> {
+    /// `model` prices the tokens of an agent that names neither a cost nor a model.
+    pub fn new(
+        environment: &'a Environment,
+        prices: &'a Prices,
+        model: Option<&'a String>,
+    ) -> Listener<'a> {
+        let candidates = candidates(environment);
+        let calls = Calls { environment, prices, model, candidates, heard: Heard::default() };
+        Listener { lines: Lines::new(LONGEST_LINE), document: Some(Vec::new()), calls }
+    }
+
+    pub fn feed_stdout(&mut self, bytes: &[u8]) {
+        self.lines.feed(bytes, |line| self.calls.line(line));
+        self.document.take_if(|document| {
+            document.extend(bytes);
+            document.len() > LARGEST_DOCUMENT
+        });
+    }
+
+    /// Whether a tool is running.
+    pub fn is_busy(&self) -> bool {
+        self.calls.candidates.iter().any(|candidate| candidate.reading.is_busy())
+    }
+
+    pub fn finish(mut self) -> Heard {
+        self.lines.finish(|line| self.calls.line(line));
+        self.calls.close();
+        let document = self.document.filter(|_| self.calls.heard.runtime.is_none());
+        // Indented JSON, or Claude Code's array of all its events.
+        let values = serde_json::Deserializer::from_slice(document.as_deref().unwrap_or_default());
+        for value in values.into_iter::<Value>().map_while(Result::ok) {
+            let events = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            events.iter().for_each(|event| self.calls.line(event.to_string().as_bytes()));
+        }
+        self.calls.close();
+        self.calls.heard
+    }
+}
+
+impl Calls<'_> {
+    fn line(&mut self, line: &[u8]) {
+        if !line.trim_ascii_start().starts_with(b"{") {
+            return;
+        }
+        if let [current] = &self.candidates[..]
+            && current.reading.result.is_some()
+        {
+            // A script may call agents in turn. The same conversation only updates its totals.
+            let mut probes = candidates(self.environment);
+            probes.iter_mut().for_each(|probe| probe.line(line));
+            let is_new = |probe: &Candidate| match &probe.reading.session {
+                None => probe.reading.result.is_some() && current.reading.session.is_none(),
+                session => *session != current.reading.session,
+            };
+            if probes.iter().any(is_new) {
+                self.close();
+            }
+        }
+        self.candidates.iter_mut().for_each(|candidate| candidate.line(line));
+        if let Some(speaker) = self.candidates.iter().position(Candidate::has_spoken) {
+            self.candidates.swap(0, speaker);
+            self.candidates.truncate(1);
+        }
+    }
+
+    /// Ends the current call, if there was one, and listens for the next.
+    fn close(&mut self) {
+        let mut over = std::mem::replace(&mut self.candidates, candidates(self.environment));
+        for candidate in &mut over {
+            candidate.decoder.poll(&mut candidate.reading);
+        }
+        let Some(mut call) = over.into_iter().find(Candidate::has_spoken) else { return };
+        call.decoder.finish(&mut call.reading);
+        let usage = self.prices.usage(&call.reading, self.model);
+        let conversation = (call.reading.session.unwrap_or_default(), usage);
+        if let Some((_, usage)) = self.heard.conversation.replace(conversation) {
+            self.heard.earlier += usage;
+        }
+        self.heard.runtime = Some(call.runtime.name());
+        (self.heard.result, self.heard.reply) = (call.reading.result, call.reading.reply);
+    }
+}
+
+impl Candidate {
+    fn line(&mut self, line: &[u8]) {
+        self.decoder.line(Stream::Stdout, line, &mut self.reading);
+        self.reading.take_events();
+    }
+
+    /// Whether it has understood more than any JSON with a `type` could give it.
+    fn has_spoken(&self) -> bool {
+        let Reading { tokens, cost_usd, turns, result, session, tools_used, .. } = &self.reading;
+        let has_acted = session.is_some() && (result.is_some() || *tools_used > 0);
+        tokens.is_some() || cost_usd.is_some() || turns.is_some() || has_acted
+    }
+}
+
+fn candidates(environment: &Environment) -> Vec<Candidate> {
+    let speaking_json = RUNTIMES.iter().filter(|runtime| runtime.costing() != Costing::Unknown);
+    let candidate = |&runtime: &&'static dyn Runtime| Candidate {
+        runtime,
+        decoder: runtime.decoder(environment),
+        reading: Reading::default(),
+    };
+    speaking_json.map(candidate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn hear(output: &str) -> Heard {
+        let (environment, prices, model) =
+            (Environment::default(), Prices::default(), "gpt-5.6-luna".to_owned());
+        let mut listener = Listener::new(&environment, &prices, Some(&model));
+        output.as_bytes().chunks(7).for_each(|chunk| listener.feed_stdout(chunk));
+        listener.finish()
+    }
+
+    fn result(session: &str, usd: f64) -> Value {
+        json!({"type": "result", "result": "Done.", "session_id": session, "total_cost_usd": usd, "num_turns": 2})
+    }
+
+    fn costs(heard: &Heard) -> (Option<f64>, Option<f64>) {
+        (heard.earlier.cost_usd, heard.conversation.as_ref().and_then(|it| it.1.cost_usd))
+    }
+
+    #[test]
+    fn a_result_is_read_in_each_of_its_layouts() {
+        let result = result("a", 0.5);
+        for output in
+            [format!("pulling\n{result}\npushed"), format!("{result:#}"), format!("[{result}]")]
+        {
+            let heard = hear(&output);
+            assert_eq!(
+                (heard.runtime, costs(&heard)),
+                (Some("claude"), (None, Some(0.5))),
+                "{output}"
+            );
+        }
+    }
+
+    #[test]
+    fn separate_calls_add_up_and_a_resumed_one_does_not() {
+        let output = format!("{}\n{}\n{}", result("a", 0.5), result("b", 1.0), result("b", 1.25));
+        assert_eq!(costs(&hear(&output)), (Some(0.5), Some(1.25)));
+    }
+
+    #[test]
+    fn another_agent_may_follow_and_its_tokens_are_priced() {
+        let started = json!({"type": "thread.started", "thread_id": "t"});
+        let ended = json!({"type": "turn.completed", "usage": {"input_tokens": 1_000_000}});
+        let heard = hear(&format!("{}\n{started}\n{ended}\n", result("a", 0.5)));
+        let price = Prices::default().get("gpt-5.6-luna").unwrap().input.0;
+        assert_eq!((heard.runtime, costs(&heard)), (Some("codex"), (Some(0.5), Some(price))));
+    }
+
+    #[test]
+    fn other_json_is_no_agent() {
+        assert_eq!(hear("{\"type\":\"result\",\"rows\":3}\n{broken\n"), Heard::default());
+    }
+}

@@ -1,0 +1,222 @@
+//! Measures what a run did to a repository, without writing anything to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use loopwarden_core::{hash, path};
+
+use crate::repository::{fields, line};
+use crate::{GitError, LARGEST_FILE, Repository};
+
+/// Uncommitted files beyond this many bytes are told apart by size and time alone.
+const MOST_HASHED: u64 = 64 << 20;
+
+/// A repository before a run.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    at: Timestamp,
+    head: Option<String>,
+    /// The files that differed from HEAD. `None` is a deleted one.
+    uncommitted: BTreeMap<PathBuf, Option<Stamp>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Effects {
+    /// New commits that change a file that counts.
+    pub commits: u32,
+    /// Files that count and were changed, whether or not in a commit.
+    pub files_changed: u32,
+    pub head: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Stamp {
+    length: u64,
+    modified: Option<SystemTime>,
+    hash: Option<String>,
+}
+
+impl Repository {
+    pub fn mark(&self, now: Timestamp) -> Result<Mark, GitError> {
+        let (head, paths) = self.uncommitted()?;
+        let mut budget = MOST_HASHED;
+        let stamped = paths.into_iter().map(|path| {
+            let file = self.top().join(&path);
+            let stamp = stamp(&file).map(|mut stamp| {
+                if stamp.length <= LARGEST_FILE.min(budget) {
+                    budget -= stamp.length;
+                    stamp.hash = contents(&file);
+                }
+                stamp
+            });
+            (path, stamp)
+        });
+        Ok(Mark { at: now, head, uncommitted: stamped.collect() })
+    }
+
+    /// What has changed since `mark`. `counts` is given each path, relative to the top.
+    pub fn effects_since(
+        &self,
+        mark: &Mark,
+        counts: &dyn Fn(&Path) -> bool,
+    ) -> Result<Effects, GitError> {
+        let (head, mut changed) = self.uncommitted()?;
+        for (path, before) in &mark.uncommitted {
+            if is_unchanged(&self.top().join(path), before.as_ref()) {
+                changed.remove(path);
+            } else {
+                changed.insert(path.clone());
+            }
+        }
+        changed.retain(|path| counts(path));
+        let mut commits = 0;
+        for mut files in self.commits_since(mark, head.as_deref())? {
+            files.retain(|path| counts(path));
+            commits += u32::from(!files.is_empty());
+            changed.extend(files);
+        }
+        Ok(Effects { commits, files_changed: changed.len().try_into().unwrap_or(u32::MAX), head })
+    }
+
+    /// HEAD's commit and its time. `None` before the first commit.
+    pub fn head_commit(&self) -> Result<Option<(String, Timestamp)>, GitError> {
+        let listing =
+            self.git("rev-list").args(["--timestamp", "-1", "--ignore-missing", "HEAD", "--"]);
+        Ok(dated_commits(&listing.output()?).next())
+    }
+
+    /// The time of the oldest commit of HEAD that no remote has. `None` too if there is no remote.
+    pub fn unpushed_since(&self) -> Result<Option<Timestamp>, GitError> {
+        if self.git("remote").output()?.is_empty() {
+            return Ok(None);
+        }
+        // By author date: pulling with a rebase before each failed push renews the other one.
+        let flags = [
+            "--format=%at %H",
+            "--no-commit-header",
+            "--ignore-missing",
+            "HEAD",
+            "--not",
+            "--remotes",
+            "--",
+        ];
+        Ok(dated_commits(&self.git("rev-list").args(flags).output()?).map(|commit| commit.1).min())
+    }
+
+    /// HEAD's commit, and every path that differs from it.
+    fn uncommitted(&self) -> Result<(Option<String>, BTreeSet<PathBuf>), GitError> {
+        let status = (self.git("status"))
+            .args(["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"])
+            .args(["--untracked-files=all", "--ignore-submodules=dirty"])
+            .output()?;
+        let head = fields(&status, 0).find_map(|entry| entry.strip_prefix(b"# branch.oid "));
+        let paths = fields(&status, 0).filter_map(|entry| {
+            let words_before =
+                [(b'1', 8), (b'u', 10), (b'?', 1)].into_iter().find(|it| it.0 == entry[0])?.1;
+            entry.splitn(words_before + 1, |&byte| byte == b' ').last().map(path::from_bytes)
+        });
+        Ok((head.map(line).filter(|id| !id.starts_with('(')), paths.collect()))
+    }
+
+    /// The files of each commit written since `mark`, on any local branch. Pulled and rebased
+    /// commits were written earlier, and are nobody's progress now.
+    fn commits_since(
+        &self,
+        mark: &Mark,
+        head: Option<&str>,
+    ) -> Result<Vec<Vec<PathBuf>>, GitError> {
+        let since = mark.at.as_second();
+        let listing = (self.git("log"))
+            .args([
+                "-z",
+                "--name-only",
+                "--no-renames",
+                "--no-merges",
+                "--root",
+                "--no-show-signature",
+            ])
+            .args(["--format=%x01%at %H %P", &format!("--max-age={since}"), "--branches"])
+            .args(head)
+            .args(mark.head.iter().map(|before| format!("^{before}")))
+            .args(["--"])
+            .output()?;
+        let mut commits: Vec<(String, Vec<PathBuf>)> = Vec::new();
+        for entry in fields(&listing, 0) {
+            match (entry.strip_prefix(b"\x01"), commits.last_mut()) {
+                (Some(header), _) => commits.push((line(header), Vec::new())),
+                (None, Some((_, files))) => {
+                    files.push(path::from_bytes(entry.strip_prefix(b"\n").unwrap_or(entry)))
+                }
+                (None, None) => {}
+            }
+        }
+        let mut written = Vec::new();
+        for (header, files) in commits {
+            let mut words = header.splitn(3, ' ');
+            let (authored, id, parents) =
+                (words.next(), words.next(), words.next().unwrap_or_default());
+            let amended = match (&mark.head, id) {
+                (Some(before), Some(id)) if Some(id) == head && parents != before => {
+                    self.amendment(before, id, parents)?
+                }
+                _ => None,
+            };
+            let is_new = authored.and_then(|second| second.parse().ok()) >= Some(since);
+            written.extend(amended.or(is_new.then_some(files)));
+        }
+        Ok(written)
+    }
+
+    /// The files in which `commit` differs from `before`, if it took that commit's place.
+    fn amendment(
+        &self,
+        before: &str,
+        commit: &str,
+        parents: &str,
+    ) -> Result<Option<Vec<PathBuf>>, GitError> {
+        let theirs = line(&self.git("rev-parse").args([format!("{before}^@")]).output()?);
+        if !theirs.split_whitespace().eq(parents.split_whitespace()) {
+            return Ok(None);
+        }
+        let listing =
+            self.git("diff-tree").args(["-r", "-z", "--name-only", before, commit]).output()?;
+        Ok(Some(fields(&listing, 0).map(path::from_bytes).collect()))
+    }
+}
+
+/// Reads lines of a Unix time and a commit.
+fn dated_commits(listing: &[u8]) -> impl Iterator<Item = (String, Timestamp)> {
+    fields(listing, b'\n').filter_map(|entry| {
+        let entry = line(entry);
+        let (second, id) = entry.split_once(' ')?;
+        Some((id.to_owned(), Timestamp::from_second(second.parse().ok()?).ok()?))
+    })
+}
+
+fn stamp(file: &Path) -> Option<Stamp> {
+    let metadata = file.symlink_metadata().ok()?;
+    Some(Stamp { length: metadata.len(), modified: metadata.modified().ok(), hash: None })
+}
+
+/// `None` for all but a readable file or a link. Opening a named pipe would never return.
+fn contents(file: &Path) -> Option<String> {
+    match fs::read_link(file) {
+        Ok(target) => Some(hash::hash(path::to_bytes(&target))),
+        Err(_) if file.is_file() => hash::hash_reader(File::open(file).ok()?).ok(),
+        Err(_) if file.is_dir() => Some(String::new()),
+        Err(_) => None,
+    }
+}
+
+fn is_unchanged(file: &Path, before: Option<&Stamp>) -> bool {
+    match (before, stamp(file)) {
+        (Some(before), Some(now)) if before.length == now.length => {
+            before.modified == now.modified
+                || (before.hash.is_some() && before.hash == contents(file))
+        }
+        (before, now) => before.is_none() && now.is_none(),
+    }
+}

@@ -1,0 +1,36 @@
+//! Reports a loop's end through the alert channels.
+
+use loopwarden_core::loop_policy::End;
+use loopwarden_core::text::count;
+use loopwarden_looper::Summary;
+use loopwarden_monitor::alerts;
+use loopwarden_notify::{Event, Message};
+use loopwarden_process::clock;
+use loopwarden_store::Store;
+
+use crate::config::Config;
+use crate::home::Home;
+use crate::output;
+
+/// A failure to report is only a warning: it must not change how the loop ended.
+pub(super) fn end_of(summary: &Summary, config: &Config, store: &Store, home: &Home) {
+    // Whoever interrupted a loop knows, and one that found nothing to do has no news.
+    if matches!(summary.end, End::Interrupted | End::AlreadyGreen) {
+        return;
+    }
+    let figures = format!("{}, {}", count(summary.rounds as usize, "round"), summary.cost());
+    let message = Message {
+        event: if summary.is_complete() { Event::LoopComplete } else { Event::LoopStopped },
+        job: Some(summary.job.clone()),
+        kinds: Vec::new(),
+        title: format!("{}: {}", summary.job, summary.verdict().to_lowercase()),
+        body: [&summary.reason[..], &figures, &summary.advice].join("\n"),
+        at: clock::now(),
+    };
+    match home.monitor_settings(config).and_then(|it| Ok(alerts::announce(store, &it, message)?)) {
+        Ok(undelivered) => {
+            undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")))
+        }
+        Err(error) => output::remark(&format!("warning: the loop's end was not reported: {error}")),
+    }
+}

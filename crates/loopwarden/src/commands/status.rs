@@ -1,0 +1,82 @@
+//! `loopwarden status`: what `check` finds, as a table, with nothing stored or sent.
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use loopwarden_core::text::count;
+use loopwarden_core::{calendar, duration};
+use loopwarden_monitor::survey::{Judged, Survey};
+use loopwarden_process::clock;
+
+use crate::home::Home;
+use crate::views::jobs::{self, Selection};
+use crate::views::{cell, runs, words};
+use crate::{output, table};
+
+/// Show every job's health in a table, and send nothing
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn execute(Args { selection }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let (settings, store) = (home.monitor_settings(&home.config()?)?, home.store()?);
+    let now = selection.now.unwrap_or_else(clock::now);
+    let judged = selection.judge(Survey::new(&store, &settings, now))?;
+    output::result(&if selection.json {
+        jobs::as_json(&judged).to_string()
+    } else {
+        as_text(&judged, now)
+    })?;
+    for (channel, messages) in store.backlog()? {
+        output::remark(&format!(
+            "warning: {} for {channel} not delivered yet",
+            count(messages as usize, "alert")
+        ));
+    }
+    Ok(jobs::exit_code(&judged))
+}
+
+fn as_text(judged: &[Judged], now: Timestamp) -> String {
+    let row = |job: &Judged| {
+        let of_loop =
+            job.last_loop.map(|it| format!("loop {}", it.end.map_or("running".into(), words)));
+        vec![
+            job.name.clone(),
+            jobs::state(job),
+            cell(
+                job.report
+                    .last_start
+                    .map(|at| format!("{} ago", duration::format(duration::between(at, now)))),
+            ),
+            cell(job.last_wake.as_ref().map(runs::outcome).or(of_loop)),
+            cell(job.last_wake.as_ref().and_then(runs::cost)),
+            cell(job.report.next_due.map(|at| calendar::minute(at, &clock::zone()))),
+        ]
+    };
+    let problems = judged.iter().flat_map(|job| {
+        jobs::problems(job)
+            .into_iter()
+            .map(|(label, words)| format!("{}: {label}: {words}", job.name))
+    });
+    let notes: usize = judged
+        .iter()
+        .flat_map(|job| &job.report.unjudged)
+        .filter(|it| !it.check.is_vital())
+        .count();
+    let notes = (notes > 0).then(|| {
+        format!(" {} not judged; `loopwarden check` says why.", count(notes, "minor check"))
+    });
+    let heading = ["JOB", "HEALTH", "LAST START", "LAST RUN", "COST", "NEXT DUE"];
+    let parts = [
+        if judged.is_empty() {
+            String::new()
+        } else {
+            table::aligned(&heading, judged.iter().map(row))
+        },
+        problems.collect::<Vec<_>>().join("\n"),
+        jobs::verdict(judged) + &notes.unwrap_or_default(),
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

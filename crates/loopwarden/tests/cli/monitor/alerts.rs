@@ -1,0 +1,182 @@
+//! Which messages go out, and that none is lost or doubled.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+
+use loopwarden_test_server::{Reply, Server};
+
+use super::*;
+
+struct Hook {
+    server: Server,
+    status: Arc<AtomicU16>,
+}
+
+impl Hook {
+    /// Sends the sandbox's alerts here. `config` is the rest of its settings.
+    fn on(sandbox: &Sandbox, config: &str) -> Hook {
+        let status = Arc::new(AtomicU16::new(200));
+        let answer = Arc::clone(&status);
+        let server =
+            Server::start(move |_| Reply::new(answer.load(SeqCst), "").header("Retry-After", 600));
+        sandbox.config(&format!(
+            "{config}\n[[notify]]\nkind = 'webhook'\nurl = '{}/made-up-path'",
+            server.url
+        ));
+        Hook { server, status }
+    }
+
+    fn titles(&self) -> Vec<String> {
+        self.server
+            .accepted()
+            .iter()
+            .map(|it| it.json()["title"].as_str().unwrap().to_owned())
+            .collect()
+    }
+}
+
+#[test]
+fn a_problem_is_told_once_and_its_end_once_across_wrap_and_check() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    sandbox.wake(&[], "echo the build broke; exit 1");
+    has(&hook.server.accepted()[0].body, "the build broke");
+    sandbox.run(&["check"]).exits(1);
+    sandbox.wake(&[], "exit 2");
+    sandbox.wake(&[], WORK);
+    sandbox.run(&["check"]).exits(0);
+    assert_eq!(hook.titles(), ["j: failed", "j: resolved (failed)"]);
+}
+
+#[test]
+fn status_and_now_send_nothing_and_concurrent_checks_send_one() {
+    let sandbox = Sandbox::new();
+    sandbox.wake(&[], "exit 1");
+    let hook = Hook::on(&sandbox, HOURLY);
+    sandbox.run(&["status"]).exits(1).says("PAGE");
+    sandbox.run(&["check", "--now", &hours_later(9)]).exits(1);
+    assert_eq!(hook.titles(), [""; 0]);
+    let checks: Vec<_> = (0..8)
+        .map(|_| sandbox.loopwarden(&["check"]).stdout(Stdio::null()).spawn().unwrap())
+        .collect();
+    checks.into_iter().for_each(|mut check| _ = check.wait());
+    assert_eq!(hook.titles(), ["j: failed"]);
+}
+
+#[test]
+fn undelivered_alerts_wait_in_order_and_their_address_is_never_shown_or_stored() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    hook.status.store(403, SeqCst);
+    sandbox.wake(&[], "exit 1");
+    let ran = sandbox.wake(&[], WORK).exits(0).says("2 alerts for webhook not delivered");
+    assert!(!ran.stderr.contains("made-up-path"));
+    assert_eq!(
+        sandbox.sh("grep -rl --exclude=config.toml made-up-path $LOOPWARDEN_HOME || true"),
+        ""
+    );
+    hook.status.store(200, SeqCst);
+    sandbox.run(&["check"]).exits(0);
+    assert_eq!(hook.titles(), ["j: failed", "j: resolved (failed)"]);
+}
+
+#[test]
+fn a_stated_wait_holds_across_processes() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    hook.status.store(429, SeqCst);
+    sandbox.wake(&[], "exit 1");
+    sandbox.run(&["check"]).says("no retry before");
+    assert_eq!(hook.server.statuses(), [429]);
+}
+
+#[test]
+fn a_muted_problem_is_told_after_the_unmute() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    sandbox.run(&["mute", "typo"]).exits(1);
+    sandbox.run(&["mute", "j"]).exits(0);
+    sandbox.wake(&[], "exit 1");
+    sandbox.run(&["check"]).exits(1).says("j: PAGE, muted\n");
+    assert_eq!(hook.titles(), [""; 0]);
+    sandbox.run(&["unmute", "j"]).exits(0);
+    sandbox.run(&["check"]);
+    assert_eq!(hook.titles(), ["j: failed"]);
+}
+
+#[test]
+fn a_nudge_that_has_passed_is_still_in_the_digest() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, &format!("{HOURLY}no_progress_after = 1"));
+    sandbox.wake(&[], "echo idle");
+    sandbox.wake(&[], WORK);
+    assert_eq!(hook.titles(), [""; 0]);
+    for _ in 0..2 {
+        sandbox.run(&["check", "--digest"]).exits(0);
+    }
+    assert_eq!(hook.titles(), ["Daily digest: 1 thing to look at"]);
+}
+
+#[test]
+fn a_failure_is_told_even_when_the_history_is_unusable() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    std::fs::write(sandbox.state.join("history.db"), "x".repeat(5000)).unwrap();
+    sandbox.wake(&[], "exit 1").exits(1);
+    assert_eq!(hook.titles(), ["j: failed, and its history is unusable"]);
+}
+
+#[test]
+fn a_loop_reports_its_end_and_its_red_rounds_page_nobody() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, "");
+    sandbox.bundle(json!({"maxIterations": 1})).run_loop(&[]).exits(2);
+    assert_eq!(sandbox.findings(&[]), ["loop_stopped"]);
+    sandbox.worker(crate::support::FIX).run_loop(&["--fresh"]).exits(0);
+    sandbox.run(&["check", "--digest"]).exits(0);
+    let events: Vec<_> =
+        hook.server.accepted().iter().map(|it| it.json()["event"].clone()).collect();
+    assert_eq!(events, ["loop_stopped", "loop_complete"]);
+}
+
+#[test]
+fn a_killed_loop_pages() {
+    let sandbox = Sandbox::new();
+    let running = sandbox.bundle(json!({})).worker("hang").start_until_hanging();
+    sandbox.run(&["status"]).exits(0).says("loop running");
+    running.stop(rustix::process::Signal::KILL);
+    assert_eq!(sandbox.findings(&[]), ["lost"]);
+}
+
+#[test]
+fn notify_test_says_how_each_channel_did() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["notify", "test"]).exits(1).says("[[notify]]");
+    let hook = Hook::on(&sandbox, "[[notify]]\nkind = 'slack'\nurl_env = 'SLACK_HOOK'");
+    sandbox
+        .run(&["notify", "test"])
+        .exits(1)
+        .says("slack: FAILED: SLACK_HOOK is not set")
+        .says("webhook: sent");
+    assert_eq!(hook.titles().len(), 1);
+}
+
+#[test]
+fn wrap_and_check_ping_and_a_fault_behind_exit_zero_pings_a_failure() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(|_| Reply::new(200, "OK")));
+    sandbox.config(&format!(
+        "{HOURLY}ping_url = '{0}/job'\n[alerts]\nping_url = '{0}/checker'",
+        server.url
+    ));
+    for script in [WORK, "exit 7", "true"] {
+        sandbox.wake(&[], script);
+    }
+    sandbox.run(&["check"]).exits(1);
+    sandbox.run(&["check", "--now", &hours_later(1)]);
+    let paths: Vec<_> = server
+        .accepted()
+        .iter()
+        .map(|it| it.target.split('?').next().unwrap().to_owned())
+        .collect();
+    assert_eq!(paths.join(" "), "/job/start /job/0 /job/start /job/7 /job/start /job/1 /checker/0");
+}

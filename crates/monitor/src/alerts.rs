@@ -1,0 +1,183 @@
+//! Turns judged jobs into messages, and queues them in the transaction that notes them as told.
+
+use jiff::Timestamp;
+use jiff::civil::{Time, time};
+use loopwarden_core::finding::{Finding, Kind};
+use loopwarden_core::job_policy::alerts::{self, Alert};
+use loopwarden_core::{calendar, duration, text};
+use loopwarden_notify::{Event, Message};
+use loopwarden_process::clock;
+use loopwarden_store::{JobRow, Store, StoreError};
+
+use crate::outbox::Outbox;
+use crate::survey::Judged;
+use crate::{Settings, Undelivered};
+
+const USUAL_DIGEST_TIME: Time = time(9, 0, 0, 0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Digest {
+    Never,
+    WhenDue,
+    Now,
+}
+
+/// Tells people what has changed, given jobs as they were at `as_of`, and retries what is waiting.
+pub fn raise(
+    store: &Store,
+    settings: &Settings,
+    jobs: &[Judged],
+    as_of: Timestamp,
+    digest: Digest,
+) -> Result<Vec<Undelivered>, StoreError> {
+    let mut outbox = Outbox::new(store, settings);
+    store.atomically(|| {
+        let mut rows = Vec::new();
+        for job in jobs {
+            let before = store.job(&job.name)?;
+            let mut row = before.clone();
+            if settings.jobs.contains_key(&job.name) {
+                row.declared_at = row
+                    .declared_at
+                    .or(settings.changed_at.filter(|&at| at < as_of))
+                    .or(Some(as_of));
+            }
+            // Another process has acted on newer facts than these.
+            let is_stale = row.alerts_at.is_some_and(|at| as_of < at && at <= clock::now());
+            // What nobody can hear is left untold, and so is told once somebody can.
+            let is_heard =
+                outbox.has_channels() && row.muted_until.is_none_or(|until| until <= as_of);
+            if is_heard && !is_stale {
+                let remind_every = settings.alerts.remind_every.map(|span| span.0);
+                let (state, raised) = alerts::next(row.alerts, &job.report, remind_every, as_of);
+                row.alerts = state;
+                raised.iter().try_for_each(|alert| outbox.queue(word(alert, job, as_of)))?;
+            }
+            rows.push((job, before, row, is_heard));
+        }
+        let (at, zone) = (settings.alerts.digest_at.unwrap_or(USUAL_DIGEST_TIME), clock::zone());
+        let is_due = rows
+            .iter()
+            .any(|(.., row, is_heard)| *is_heard && row.alerts.is_digest_due(at, &zone, as_of));
+        if digest == Digest::Now || (digest == Digest::WhenDue && is_due) {
+            let heard = rows.iter_mut().filter(|it| it.3).map(|(job, _, row, _)| (&job.name, row));
+            daily_digest(heard, as_of).into_iter().try_for_each(|message| outbox.queue(message))?;
+        }
+        for (job, before, mut row, _) in rows {
+            if row != before {
+                row.alerts_at =
+                    if row.alerts == before.alerts { row.alerts_at } else { Some(as_of) };
+                store.save_job(&job.name, &row)?;
+            }
+        }
+        Ok::<_, StoreError>(())
+    })?;
+    outbox.deliver()
+}
+
+/// Sends one message through the outbox, unless its job is muted.
+pub fn announce(
+    store: &Store,
+    settings: &Settings,
+    message: Message,
+) -> Result<Vec<Undelivered>, StoreError> {
+    let row = message.job.as_ref().map(|job| store.job(job)).transpose()?;
+    let mut outbox = Outbox::new(store, settings);
+    if !outbox.has_channels() || row.and_then(|row| row.muted_until) > Some(message.at) {
+        return Ok(Vec::new());
+    }
+    store.atomically(|| outbox.queue(message))?;
+    outbox.deliver()
+}
+
+/// Sends a message past the outbox, for when there is no history to keep it in. Each channel's
+/// name comes back with how it went.
+pub fn send_directly(
+    settings: &Settings,
+    mut message: Message,
+) -> Vec<(String, Result<(), String>)> {
+    message.body = settings.secrets().hide(&message.body);
+    let channels = settings.channels.open(&settings.variables).into_iter();
+    channels
+        .map(|mut it| (it.name().to_owned(), it.send(&message).map_err(|error| error.to_string())))
+        .collect()
+}
+
+/// Silences a job's alerts until then, or with `None` ends that. Returns what was set before.
+pub fn mute(
+    store: &Store,
+    job: &str,
+    until: Option<Timestamp>,
+) -> Result<Option<Timestamp>, StoreError> {
+    store.atomically(|| {
+        let row = store.job(job)?;
+        let before = row.muted_until;
+        store.save_job(job, &JobRow { muted_until: until, ..row })?;
+        Ok(before)
+    })
+}
+
+fn word(alert: &Alert, job: &Judged, at: Timestamp) -> Message {
+    let name = &job.name;
+    let (event, kinds, title, body) = match alert {
+        Alert::Started(findings) => {
+            let kinds = kinds_of(findings);
+            let title = format!("{name}: {}", in_words(&kinds));
+            (Event::Problem, kinds, title, details(findings, job))
+        }
+        Alert::Reminder { findings, since } => {
+            let (kinds, age) =
+                (kinds_of(findings), duration::format(duration::between(*since, at)));
+            let title = format!("{name}: {}, for {age} now", in_words(&kinds));
+            (Event::Reminder, kinds, title, details(findings, job))
+        }
+        Alert::Ended { kinds, since } => {
+            let [from, to] = [*since, at].map(|time| calendar::minute(time, &job.zone));
+            let title = format!("{name}: resolved ({})", in_words(kinds));
+            (Event::Resolved, kinds.clone(), title, format!("Reported at {from}, over at {to}."))
+        }
+    };
+    let kinds = kinds.iter().map(Kind::to_string).collect();
+    Message { event, job: Some(name.clone()), kinds, title, body, at }
+}
+
+fn kinds_of(findings: &[Finding]) -> Vec<Kind> {
+    let mut kinds: Vec<_> = findings.iter().map(|finding| finding.kind).collect();
+    kinds.dedup();
+    kinds
+}
+
+fn in_words(kinds: &[Kind]) -> String {
+    kinds.iter().map(|kind| kind.to_string().replace('_', " ")).collect::<Vec<_>>().join(", ")
+}
+
+fn details(findings: &[Finding], job: &Judged) -> String {
+    let mut lines: Vec<_> = findings.iter().map(|finding| finding.message.clone()).collect();
+    lines.extend(
+        job.report.last_start.map(|at| format!("Last start: {}", calendar::minute(at, &job.zone))),
+    );
+    lines.join("\n")
+}
+
+fn daily_digest<'a>(
+    rows: impl Iterator<Item = (&'a String, &'a mut JobRow)>,
+    at: Timestamp,
+) -> Option<Message> {
+    let (mut lines, mut kinds) = (Vec::new(), std::collections::BTreeSet::new());
+    for (name, row) in rows {
+        for (kind, message) in row.alerts.take_nudges() {
+            lines.push(format!("{name}: {message}"));
+            kinds.insert(kind);
+        }
+    }
+    let title = format!("Daily digest: {} to look at", text::count(lines.len(), "thing"));
+    let (kinds, body) = (kinds.into_iter().collect(), lines.join("\n"));
+    (!lines.is_empty()).then_some(Message {
+        event: Event::Digest,
+        job: None,
+        kinds,
+        title,
+        body,
+        at,
+    })
+}

@@ -1,0 +1,59 @@
+//! Watches scheduled jobs.
+//!
+//! [`wrap`] runs one wake and records it. [`survey`] gathers a job's runs from the history and its
+//! [`sources`] for `core`'s policy to judge, and [`alerts`] tells people what has changed.
+//! [`schedule`] writes the lines that make a scheduler do both.
+
+pub mod alerts;
+pub mod config;
+mod outbox;
+pub mod schedule;
+pub mod sources;
+pub mod survey;
+pub mod wrap;
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use loopwarden_notify::{Channels, Secrets, Variables};
+
+pub use outbox::Undelivered;
+
+use crate::config::{AlertsConfig, Jobs};
+
+/// The user's settings and our environment.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub jobs: Jobs,
+    pub alerts: AlertsConfig,
+    pub channels: Channels,
+    pub classifier: loopwarden_core::classify::Classifier,
+    /// The folder of `config.toml`, from which its relative paths start.
+    pub folder: PathBuf,
+    /// When `config.toml` last changed. Its jobs have been declared at least since then.
+    pub changed_at: Option<Timestamp>,
+    pub variables: Variables,
+}
+
+impl Settings {
+    /// Every value that must stay out of transcripts, records and messages.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let pings =
+            self.jobs.values().map(|job| &job.ping_url_env).chain([&self.alerts.ping_url_env]);
+        let tokens =
+            self.jobs.values().flat_map(|job| &job.sources).map(|source| &source.token_env);
+        let own = pings.chain(tokens).flatten().map(String::as_str);
+        self.variables.secrets(own.chain(self.channels.variables()))
+    }
+
+    /// The address to ping, given as it is or by the name of its variable.
+    pub fn ping_address(
+        &self,
+        url: &Option<String>,
+        variable: &Option<String>,
+    ) -> Result<Option<String>, String> {
+        let from_variable =
+            variable.as_ref().map(|name| self.variables.require(name)).transpose()?;
+        Ok(url.clone().or(from_variable.map(str::to_owned)))
+    }
+}

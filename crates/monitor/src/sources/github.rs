@@ -1,0 +1,228 @@
+//! Reads a workflow's runs from the GitHub Actions API.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use loopwarden_core::job_policy::{Lane, RUNS_NEEDED};
+use loopwarden_core::record::{Outcome, Run, Trigger};
+use loopwarden_core::{duration, hash, text};
+use loopwarden_notify::Variables;
+use loopwarden_notify::http::{self, Response};
+use loopwarden_process::clock;
+use serde::Deserialize;
+
+use super::{Holds, Reach, SourceConfig};
+
+const API: &str = "https://api.github.com";
+/// A filtered list ends here without saying so.
+const LIST_CAP: usize = 1000;
+const MOST_REQUESTS: usize = 50;
+/// Further requests for history beyond the window, once the window is covered.
+const SPARE_REQUESTS: usize = 1;
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const UNSTATED_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+struct Page {
+    total_count: usize,
+    workflow_runs: Vec<WorkflowRun>,
+}
+
+#[derive(Deserialize)]
+struct WorkflowRun {
+    id: u64,
+    status: Option<String>,
+    conclusion: Option<String>,
+    run_attempt: Option<u32>,
+    created_at: Timestamp,
+    run_started_at: Option<Timestamp>,
+    updated_at: Option<Timestamp>,
+}
+
+impl WorkflowRun {
+    /// `None` for one that is still queued, or that was skipped or cancelled: it did no duty.
+    fn as_run(&self) -> Option<Run> {
+        let outcome = match (self.status.as_deref(), self.conclusion.as_deref()) {
+            (_, Some("success" | "neutral")) => Outcome::Ok,
+            (_, Some("failure" | "startup_failure")) => Outcome::Failed,
+            (_, Some("timed_out")) => Outcome::TimedOut,
+            (Some("in_progress"), None) => Outcome::Open,
+            _ => return None,
+        };
+        Some(Run {
+            outcome,
+            ended_at: self.updated_at.filter(|_| outcome != Outcome::Open),
+            summary: Some(format!("run {}", self.id)),
+            ..Run::open("", Trigger::Log, Some(self.run_started_at.unwrap_or(self.created_at)))
+        })
+    }
+
+    /// A re-run overwrites the start, which leaves the creation to stand for the first attempt.
+    fn starts(&self) -> impl Iterator<Item = Timestamp> {
+        let first_attempt = (self.run_attempt > Some(1)).then_some(self.created_at);
+        first_attempt.into_iter().chain(self.as_run().and_then(|run| run.started_at))
+    }
+}
+
+pub(super) fn check(source: &SourceConfig) -> Result<(), String> {
+    let parts: Vec<_> = source.repository.as_deref().unwrap_or_default().split('/').collect();
+    if parts.len() != 2
+        || parts.iter().any(|part| part.trim_matches('.').is_empty() || encode(part) != *part)
+    {
+        return Err("write the repository as OWNER/NAME".into());
+    }
+    let api = source.api_url.as_deref().unwrap_or(API);
+    http::check_address(api).map(drop).map_err(|error| format!("api_url: {error}"))
+}
+
+/// Pages back from `reach.now` until a run from before `reach.since` anchors the first gap.
+pub(super) fn read(
+    source: &SourceConfig,
+    variables: &Variables,
+    reach: &Reach<'_>,
+) -> Result<Lane, String> {
+    let client = Client::new(source, variables, reach.holds)?;
+    let mut runs = BTreeMap::<u64, WorkflowRun>::new();
+    let (mut newest, mut page, mut listed, mut spare) = (reach.now, 1, 0, SPARE_REQUESTS);
+    for _ in 0..MOST_REQUESTS {
+        let Page { total_count, workflow_runs } = client.page(newest, page)?;
+        let is_empty = workflow_runs.is_empty();
+        (page, listed) = (page + 1, listed + workflow_runs.len());
+        runs.extend(workflow_runs.into_iter().map(|run| (run.id, run)));
+
+        let is_anchored =
+            runs.values().flat_map(WorkflowRun::starts).any(|start| start <= reach.since);
+        let has_median =
+            runs.values().filter_map(WorkflowRun::as_run).count() > RUNS_NEEDED as usize;
+        if (listed >= total_count && listed < LIST_CAP)
+            || (is_anchored && (has_median || spare == 0))
+        {
+            let starts = runs.values().flat_map(WorkflowRun::starts).collect();
+            return Ok(Lane {
+                starts,
+                runs: runs.values().filter_map(WorkflowRun::as_run).collect(),
+                ..Lane::default()
+            });
+        }
+        spare -= usize::from(is_anchored);
+        if is_empty || listed >= LIST_CAP {
+            // A list that was cut is not silence: ask for a new one that ends where this one did.
+            let oldest =
+                runs.values().map(|run| run.created_at).min().filter(|&oldest| oldest < newest);
+            (newest, page, listed) = (oldest.ok_or("GitHub cut its list of runs short")?, 1, 0);
+        }
+    }
+    Err(format!(
+        "{MOST_REQUESTS} pages of runs do not cover the window; name a workflow, or shorten the window"
+    ))
+}
+
+struct Client<'a> {
+    api: &'a str,
+    /// The list's address, up to the parameters that change.
+    url: String,
+    authorization: Option<String>,
+    holds: Holds<'a>,
+}
+
+impl<'a> Client<'a> {
+    fn new(
+        source: &'a SourceConfig,
+        variables: &Variables,
+        holds: Holds<'a>,
+    ) -> Result<Client<'a>, String> {
+        let api = source.api_url.as_deref().unwrap_or(API).trim_end_matches('/');
+        let token = match &source.token_env {
+            Some(name) => Some(variables.require(name)?),
+            // The usual tokens are for github.com, and go nowhere else unasked.
+            None => {
+                variables.get("GITHUB_TOKEN").or(variables.get("GH_TOKEN")).filter(|_| api == API)
+            }
+        };
+        let workflow = source.workflow.as_ref().map(|file| format!("workflows/{}/", encode(file)));
+        let branch = source.branch.as_ref().map(|name| format!("&branch={}", encode(name)));
+        let [repository, workflow, branch] =
+            [source.repository.clone(), workflow, branch].map(Option::unwrap_or_default);
+        let url = format!(
+            "{api}/repos/{repository}/actions/{workflow}runs?per_page=100&exclude_pull_requests=true{branch}"
+        );
+        Ok(Client { api, url, authorization: token.map(|token| format!("Bearer {token}")), holds })
+    }
+
+    fn page(&self, newest: Timestamp, page: u32) -> Result<Page, String> {
+        let key = hash::short_hash(format!("{} {:?}", self.api, self.authorization).as_bytes());
+        if let Holds::Obey(store) | Holds::Remember(store) = self.holds
+            && let Ok(Some((_, cause))) = store.hold(&key, clock::now())
+        {
+            return Err(cause);
+        }
+        let created = encode(&format!("<={}", newest.strftime("%Y-%m-%dT%H:%M:%SZ")));
+        let url = format!("{}&created={created}&page={page}", self.url);
+        let mut response = self.get(&url)?;
+        match (wait_asked(&response), response.header("location")) {
+            (Some(wait), _) if wait <= LONGEST_WAIT => {
+                std::thread::sleep(wait);
+                response = self.get(&url)?;
+            }
+            // A renamed repository. The token follows only within the same API.
+            (_, Some(moved)) if moved.starts_with(&format!("{}/", self.api)) => {
+                response = self.get(moved)?
+            }
+            _ => {}
+        }
+        if let Some(wait) = wait_asked(&response) {
+            let until = duration::after(clock::now(), wait);
+            let remedy =
+                if self.authorization.is_some() { "" } else { "; a token raises the limit" };
+            let cause = format!(
+                "GitHub's rate limit is spent until {}{remedy}",
+                until.strftime("%H:%M UTC")
+            );
+            if let Holds::Remember(store) = self.holds {
+                // Failing to remember only means that GitHub says so again.
+                _ = store.hold_off(&key, until, &cause);
+            }
+            return Err(cause);
+        }
+        let said = text::one_line(response.json()["message"].as_str().unwrap_or_default(), 120);
+        match response.status {
+            200 => serde_json::from_str(&response.body)
+                .map_err(|error| format!("GitHub's answer is not a list of runs: {error}")),
+            404 => {
+                Err("HTTP 404: check the repository and the workflow; a private one needs a token"
+                    .into())
+            }
+            status => Err(format!("HTTP {status} {said}")),
+        }
+    }
+
+    fn get(&self, url: &str) -> Result<Response, String> {
+        let mut headers = vec![("accept", "application/vnd.github+json")];
+        headers.extend(self.authorization.as_deref().map(|value| ("authorization", value)));
+        http::get(url, &headers).map_err(|error| error.to_string())
+    }
+}
+
+/// How long to stay away, if the answer is a throttle.
+fn wait_asked(response: &Response) -> Option<Duration> {
+    if !matches!(response.status, 403 | 429) {
+        return None;
+    }
+    let reset = || {
+        response.header("x-ratelimit-remaining").filter(|left| *left == "0")?;
+        let at =
+            Timestamp::from_second(response.header("x-ratelimit-reset")?.parse().ok()?).ok()?;
+        Some(duration::between(clock::now(), at).min(Duration::from_hours(1)))
+    };
+    let is_throttle = response.status == 429 || response.body.contains("rate limit");
+    response.retry_after().or_else(reset).or(is_throttle.then_some(UNSTATED_WAIT))
+}
+
+/// Percent-encodes all but the characters that mean nothing in an address.
+fn encode(text: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    text.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
+        .collect()
+}

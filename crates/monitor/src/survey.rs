@@ -1,0 +1,208 @@
+//! Gathers the facts about each job and has them judged. Nothing is stored or sent.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use loopwarden_core::duration;
+use loopwarden_core::job_policy::{
+    self, Checkout, Facts, Lane, LastLoop, LoopEnd, RUNS_NEEDED, Report, Terms,
+};
+use loopwarden_core::record::{Outcome, Run, Trigger};
+use loopwarden_core::wake::Stated;
+use loopwarden_git::{GitError, Repository};
+use loopwarden_store::{LockName, LoopRow, LoopStatus, Store, StoreError};
+
+use crate::Settings;
+use crate::config::JobConfig;
+use crate::sources::{Holds, Reach};
+
+/// A loop that was started by hand is on show for this long after it was last active.
+const LOOP_MEMORY: Duration = Duration::from_hours(7 * 24);
+/// How much history shows the habits of a job that declares no cadence.
+const HABIT_MEMORY: Duration = Duration::from_hours(8 * 7 * 24);
+/// Starts from before the span of interest: an anchor, and enough to see a cadence.
+const EARLIER_STARTS: usize = 10;
+
+/// One job, judged.
+#[derive(Clone, Debug)]
+pub struct Judged {
+    pub name: String,
+    pub zone: TimeZone,
+    pub report: Report,
+    /// The latest of its wakes.
+    pub last_wake: Option<Run>,
+    pub last_loop: Option<LastLoop>,
+    pub muted_until: Option<Timestamp>,
+}
+
+/// Judges jobs as of one instant.
+pub struct Survey<'a> {
+    store: &'a Store,
+    settings: &'a Settings,
+    now: Timestamp,
+    holds: Holds<'a>,
+    checkouts: BTreeMap<PathBuf, Checkout>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(store: &'a Store, settings: &'a Settings, now: Timestamp) -> Survey<'a> {
+        Survey { store, settings, now, holds: Holds::Obey(store), checkouts: BTreeMap::new() }
+    }
+
+    /// Has it remember a source that asks for a pause, which is the one thing it then stores.
+    pub fn remembering(self) -> Survey<'a> {
+        Survey { holds: Holds::Remember(self.store), ..self }
+    }
+
+    /// Every job that is declared or in the history, or those of them that `only` names.
+    pub fn jobs(&mut self, only: &[String]) -> Result<Vec<Judged>, StoreError> {
+        let mut names: BTreeSet<_> = self.store.job_names()?.into_iter().collect();
+        names.extend(self.settings.jobs.keys().cloned());
+        let loops = self.store.loops_since(duration::before(self.now, LOOP_MEMORY))?;
+        let mut judged = Vec::new();
+        for name in names.iter().filter(|name| only.is_empty() || only.contains(name)) {
+            let declared = self.settings.jobs.get(name);
+            if declared.is_some_and(|job| job.retired) {
+                continue;
+            }
+            let (terms, mut facts) = self.history(name)?;
+            let last_loop = loops.iter().find(|row| row.job == *name && row.started_at <= self.now);
+            facts.last_loop = last_loop.map(|row| self.last_loop(row)).transpose()?;
+            let is_known =
+                !facts.own.runs.is_empty() || facts.held_back.is_some() || last_loop.is_some();
+            if declared.is_some() || is_known {
+                facts.sources = self.sources(name, &terms);
+                judged.push(self.judge(name, &terms, facts)?);
+            }
+        }
+        Ok(judged)
+    }
+
+    /// A job by its own history alone, for use straight after a wake.
+    pub(crate) fn without_sources(&mut self, name: &str) -> Result<Judged, StoreError> {
+        let (terms, facts) = self.history(name)?;
+        let skips_sources = !self.config(name).sources.is_empty();
+        self.judge(name, &terms, Facts { skips_sources, ..facts })
+    }
+
+    /// Each trigger's starts within `window`: the job's own history first, then its sources.
+    pub fn lanes(&self, name: &str, window: Duration) -> Result<Vec<Lane>, StoreError> {
+        let starts = self.store.starts(name, duration::before(self.now, window), self.now, 1)?;
+        let own = (!starts.is_empty()).then(|| Lane {
+            name: "history".into(),
+            starts,
+            ..Lane::default()
+        });
+        let terms = Terms { window, ..self.config(name).terms(&Stated::default()) };
+        Ok(own.into_iter().chain(self.sources(name, &terms)).collect())
+    }
+
+    fn config(&self, name: &str) -> &'a JobConfig {
+        static UNDECLARED: std::sync::LazyLock<JobConfig> =
+            std::sync::LazyLock::new(JobConfig::default);
+        self.settings.jobs.get(name).unwrap_or(&UNDECLARED)
+    }
+
+    fn history(&self, name: &str) -> Result<(Terms, Facts), StoreError> {
+        let (config, now) = (self.config(name), self.now);
+        // Wakes that fail neither count toward a streak nor end it, so look further than its length.
+        let needed = RUNS_NEEDED.max(2 * config.no_progress_after.unwrap_or(0)) + 1;
+        let mut runs = Vec::new();
+        for mut stored in self.store.launches(name, now, needed)? {
+            if stored.run.trigger != Trigger::Loop {
+                self.store.settle(&mut stored)?;
+                runs.push(stored.run);
+            }
+        }
+        let held_back = self.store.held_back(name, now)?.map(|stored| stored.run);
+        let latest = held_back.as_ref().or(runs.last()).and_then(|run| run.wake.as_ref());
+        let terms = config.terms(latest.map_or(&Stated::default(), |wake| &wake.stated));
+        let reach = match (&terms.cadence, terms.max_gap) {
+            (None, _) => HABIT_MEMORY.max(terms.window),
+            (Some(_), Some(_)) => terms.window,
+            (Some(_), None) => Duration::ZERO,
+        };
+        let starts = self.store.starts(name, duration::before(now, reach), now, EARLIER_STARTS)?;
+        let own = Lane { starts, runs, ..Lane::default() };
+        Ok((terms, Facts { own, held_back, ..Facts::default() }))
+    }
+
+    fn sources(&self, name: &str, terms: &Terms) -> Vec<Lane> {
+        let (config, settings) = (self.config(name), self.settings);
+        let base = config.directory(&settings.folder).unwrap_or_else(|| settings.folder.clone());
+        let reach = Reach {
+            since: duration::before(self.now, terms.window),
+            now: self.now,
+            holds: self.holds,
+        };
+        config
+            .sources
+            .iter()
+            .map(|source| source.read(settings, &base, &terms.zone, &reach))
+            .collect()
+    }
+
+    fn judge(&mut self, name: &str, terms: &Terms, mut facts: Facts) -> Result<Judged, StoreError> {
+        let (row, now) = (self.store.job(name)?, self.now);
+        facts.declared_at = row.declared_at.or(self.settings.changed_at);
+        let mut report = job_policy::judge(terms, &facts, now);
+
+        // Asking git is slow beside all the rest, so it waits until an answer could matter.
+        let ended = facts.own.runs.iter().rev().filter(|run| run.outcome != Outcome::Open);
+        let wake = ended.filter_map(|run| run.wake.as_ref()).find(|wake| wake.head.is_some());
+        let unpushed = wake.and_then(|wake| wake.unpushed_since);
+        if report.is_silent()
+            || unpushed.is_some_and(|since| job_policy::is_overdue_for_push(since, now))
+        {
+            let directory = wake.map(|wake| wake.directory.0.clone());
+            let directory =
+                directory.or_else(|| self.config(name).directory(&self.settings.folder));
+            if let Some(directory) = directory {
+                let checkout = self.checkouts.entry(directory).or_insert_with_key(|it| look_at(it));
+                facts.checkout = Some(checkout.clone());
+                report = job_policy::judge(terms, &facts, now);
+            }
+        }
+        Ok(Judged {
+            name: name.to_owned(),
+            zone: terms.zone.clone(),
+            report,
+            last_wake: facts.own.runs.pop(),
+            last_loop: facts.last_loop,
+            muted_until: row.muted_until.filter(|&until| until > now),
+        })
+    }
+
+    fn last_loop(&self, row: &LoopRow) -> Result<LastLoop, StoreError> {
+        let end = match row.status {
+            LoopStatus::Running
+                if self.store.is_locked(&LockName::work_tree(&row.work_tree))? =>
+            {
+                None
+            }
+            // It may have ended in good order since it was read.
+            LoopStatus::Running => {
+                (self.store.loops_in(&row.work_tree)?.contains(row)).then_some(LoopEnd::Lost)
+            }
+            LoopStatus::Interrupted => Some(LoopEnd::Interrupted),
+            LoopStatus::Parked => Some(LoopEnd::Parked),
+            LoopStatus::Incomplete => Some(LoopEnd::Incomplete),
+            LoopStatus::Complete => Some(LoopEnd::Complete),
+        };
+        Ok(LastLoop { at: row.updated_at, end })
+    }
+}
+
+fn look_at(directory: &Path) -> Checkout {
+    let read = || -> Result<_, GitError> {
+        let repository = Repository::discover(directory)?;
+        Ok(Checkout::Read {
+            head: repository.head_commit()?,
+            unpushed_since: repository.unpushed_since()?,
+        })
+    };
+    read().unwrap_or_else(|error| Checkout::Unreadable(error.to_string()))
+}

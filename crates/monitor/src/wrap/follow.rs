@@ -1,0 +1,105 @@
+//! Passes a wake's output through untouched, while reading it and keeping its transcript.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use loopwarden_agents::{Environment, Heard, Listener};
+use loopwarden_core::classify::{Circumstances, Scanner};
+use loopwarden_core::likeness::SKETCHED_BYTES;
+use loopwarden_core::record::{Ending, Stream};
+use loopwarden_core::refusal::Refusal;
+use loopwarden_notify::{Hider, Secrets};
+use loopwarden_process::{Capture, Pulse, Watcher, clock};
+use loopwarden_store::LogFile;
+
+use super::{Host, Request};
+
+const USUAL_TRANSCRIPT_MB: u16 = 10;
+
+/// What a wake's output showed.
+pub(super) struct Output {
+    pub heard: Heard,
+    pub refusal: Option<Refusal>,
+    /// Without white space.
+    pub bytes: u64,
+    /// The ends of the two streams, with secrets hidden.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub(super) struct Follower<'a> {
+    listener: Listener<'a>,
+    scanner: Scanner,
+    transcript: Option<LogFile>,
+    /// By stream.
+    kept: [(Hider<'a>, Capture); 2],
+    bytes: u64,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(
+        request: &'a Request,
+        host: &Host<'a>,
+        environment: &'a Environment,
+        secrets: &'a Secrets,
+        transcript: Option<&Path>,
+    ) -> Follower<'a> {
+        let limit = usize::from(request.config.max_transcript_mb.unwrap_or(USUAL_TRANSCRIPT_MB))
+            .saturating_mul(1 << 20);
+        Follower {
+            listener: Listener::new(environment, host.prices, request.config.model.as_ref()),
+            scanner: host.settings.classifier.scanner(),
+            transcript: transcript.map(|path| LogFile::create(path, limit)),
+            kept: [(); 2].map(|()| (secrets.hider(), Capture::new(2 * SKETCHED_BYTES))),
+            bytes: 0,
+        }
+    }
+
+    pub fn finish(mut self, ending: &Ending, host: &Host<'_>) -> Output {
+        for (hider, capture) in &mut self.kept {
+            hider.finish(|bytes| keep(bytes, capture, &mut self.transcript));
+        }
+        if let Some(transcript) = self.transcript {
+            host.tolerate("the transcript is incomplete", transcript.finish());
+        }
+        let heard = self.listener.finish();
+        let (ending, runtime) = (Some(ending.clone()), heard.runtime);
+        let refusal = self.scanner.finish(&Circumstances {
+            ending,
+            runtime,
+            now: clock::now(),
+            zone: clock::zone(),
+        });
+        let [stdout, stderr] = self.kept.map(|(_, capture)| capture.text());
+        Output { heard, refusal, bytes: self.bytes, stdout, stderr }
+    }
+}
+
+impl Watcher for Follower<'_> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        // A reader that has gone, or a full disk behind a redirection, must not end the job.
+        _ = match stream {
+            Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Stream::Stderr => io::stderr().write_all(bytes),
+        };
+        if stream == Stream::Stdout {
+            self.listener.feed_stdout(bytes);
+        }
+        self.scanner.feed(stream, bytes);
+        self.bytes += bytes.iter().filter(|byte| !byte.is_ascii_whitespace()).count() as u64;
+        let (hider, capture) = &mut self.kept[stream as usize];
+        hider.feed(bytes, |bytes| keep(bytes, capture, &mut self.transcript));
+    }
+
+    /// Never `Finished`: a script may have work to do after its agent's result.
+    fn pulse(&mut self) -> Pulse {
+        if self.listener.is_busy() { Pulse::Busy } else { Pulse::Quiet }
+    }
+}
+
+fn keep(bytes: &[u8], capture: &mut Capture, transcript: &mut Option<LogFile>) {
+    capture.push(bytes);
+    if let Some(transcript) = transcript {
+        transcript.write(bytes);
+    }
+}

@@ -1,0 +1,127 @@
+//! Measures a wake's effects: in the repository, on the queue and in the journal.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use globset::GlobSet;
+use loopwarden_core::record::{Progress, Run};
+use loopwarden_core::text;
+use loopwarden_git::{GitError, Mark, Repository};
+use loopwarden_process::clock;
+
+use super::next_start::Declaration;
+use super::{Host, Request};
+use crate::config::resolve;
+use crate::sources::run_script;
+
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The readings from before a wake.
+pub(super) struct Gauges<'a> {
+    request: &'a Request,
+    host: &'a Host<'a>,
+    repository: Option<(Repository, Mark)>,
+    queue: Option<u64>,
+    journal: Option<(PathBuf, u64)>,
+    declaration: Option<Declaration>,
+}
+
+impl<'a> Gauges<'a> {
+    pub fn before(request: &'a Request, host: &'a Host<'a>) -> Gauges<'a> {
+        let queue = queue_depth(request, host);
+        let repository = match Repository::discover(&request.directory) {
+            Err(GitError::NotARepository(_)) => None,
+            found => {
+                let marked = found.and_then(|it| it.mark(clock::now()).map(|mark| (it, mark)));
+                host.tolerate("progress is not measured", marked)
+            }
+        };
+        let journal = request.config.journal.as_ref().map(|file| resolve(&request.directory, file));
+        let journal = journal.map(|file| (file.clone(), size(&file)));
+        Gauges {
+            request,
+            host,
+            repository,
+            queue,
+            journal,
+            declaration: Declaration::before(request, host),
+        }
+    }
+
+    pub fn next_start_file(&self) -> Option<&Path> {
+        self.declaration.as_ref().map(Declaration::file)
+    }
+
+    pub fn after(self, run: &mut Run) {
+        let (host, ended_at) = (self.host, run.ended_at.unwrap_or_else(clock::now));
+        let wake = run.wake.get_or_insert_default();
+        if let Some((repository, mark)) = &self.repository {
+            let effects = repository.effects_since(mark, &self.what_counts(repository.top()));
+            if let Some(effects) = host.tolerate("progress was not measured", effects) {
+                let (commits, files_changed) = (Some(effects.commits), Some(effects.files_changed));
+                run.progress = Progress { commits, files_changed };
+                wake.head = effects.head;
+                wake.unpushed_since =
+                    host.tolerate("pushes are not watched", repository.unpushed_since()).flatten();
+            }
+        }
+        (wake.queue_before, wake.queue_after) = (self.queue, queue_depth(self.request, host));
+        wake.journal_growth =
+            self.journal.as_ref().map(|(file, before)| size(file).saturating_sub(*before));
+        let zone = self.request.config.terms(&self.request.stated).zone;
+        let declared = self.declaration.and_then(|it| it.read(ended_at, &zone));
+        wake.next_start = declared.and_then(|it| host.tolerate("the next start is ignored", it));
+    }
+
+    /// Leaves out the files that change on every wake, whatever it achieves.
+    fn what_counts(&self, top: &Path) -> impl Fn(&Path) -> bool {
+        let journal = self.journal.as_ref().map(|(file, _)| file.as_path());
+        // Where our own output is redirected to, as in `>> wake.log`.
+        let outputs = ["/dev/stdout", "/dev/stderr"].map(Path::new);
+        let own = [journal, self.next_start_file(), self.host.state_directory.as_deref()];
+        let own: Vec<_> = own.into_iter().flatten().chain(outputs).filter_map(real_path).collect();
+        let own: Vec<PathBuf> =
+            own.iter().filter_map(|it| Some(it.strip_prefix(top).ok()?.into())).collect();
+        let globs = GlobSet::new(self.request.config.not_progress.iter().map(|glob| &glob.0));
+        let globs = self.host.tolerate("not_progress is ignored", globs).unwrap_or_default();
+        move |path| {
+            !path.ancestors().any(|it| globs.is_match(it) || own.iter().any(|own| own == it))
+        }
+    }
+}
+
+/// The path without links, even of a file that has been deleted.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    path.canonicalize()
+        .ok()
+        .or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+}
+
+fn size(file: &Path) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.len())
+}
+
+fn queue_depth(request: &Request, host: &Host<'_>) -> Option<u64> {
+    let output =
+        run_script(request.config.queue_command.as_ref()?, &request.directory, QUEUE_TIMEOUT);
+    let depth = output.and_then(|output| {
+        let printed = String::from_utf8_lossy(&output.stdout);
+        // `wc -l FILE` adds the file's name.
+        let first_word =
+            printed.split_whitespace().next().filter(|_| printed.trim().lines().count() == 1);
+        match (first_word.map(str::parse), output.status.code()) {
+            (Some(Ok(depth @ 1..)), Some(0)) => Ok(depth),
+            // `grep -c` exits 1 when it counts none, and `failing | wc -l` counts none with exit 0.
+            (Some(Ok(0)), Some(0 | 1)) if output.stderr.is_empty() => Ok(0),
+            _ => {
+                let said = format!("{printed} {}", String::from_utf8_lossy(&output.stderr));
+                let said = text::one_line(&host.settings.secrets().hide(&said), 120);
+                Err(format!(
+                    "queue_command must print one number, and gave {said:?} ({})",
+                    output.status
+                ))
+            }
+        }
+    });
+    host.tolerate("the queue's depth is unknown", depth)
+}

@@ -1,0 +1,310 @@
+//! Runs one wake of a job and records it. No fault of ours keeps the command from running.
+
+mod follow;
+mod measure;
+mod next_start;
+mod verdict;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use loopwarden_agents::{Environment, Prices, RUNTIMES};
+use loopwarden_core::finding::{Kind, Severity};
+use loopwarden_core::job_policy::{RUNS_NEEDED, spend};
+use loopwarden_core::path::StoredPath;
+use loopwarden_core::record::{Ending, Outcome, Run, RunId, Trigger};
+use loopwarden_core::wake::{Stated, Wake};
+use loopwarden_core::{duration, text};
+use loopwarden_notify::{Event, Message, Ping};
+use loopwarden_process::{Input, KeepAwake, Launch, Supervisor, clock};
+use loopwarden_store::{Lock, LockName, Store, StoreError};
+
+use self::follow::Follower;
+use self::measure::Gauges;
+use crate::Settings;
+use crate::alerts::{self, Digest};
+use crate::config::JobConfig;
+use crate::survey::Survey;
+
+const USUAL_TIMEOUT: Duration = Duration::from_hours(6);
+/// `EX_TEMPFAIL`: nothing was launched, and a later wake may be.
+const HELD_BACK: u8 = 75;
+/// `EX_CONFIG`: a required variable is missing.
+const MISCONFIGURED: u8 = 78;
+
+/// One wake to run.
+pub struct Request {
+    pub job: String,
+    pub argv: Vec<OsString>,
+    pub directory: PathBuf,
+    /// The job's table, with the flags applied.
+    pub config: JobConfig,
+    pub stated: Stated,
+}
+
+/// What a wake needs from the program around it.
+pub struct Host<'a> {
+    pub settings: &'a Settings,
+    pub prices: &'a Prices,
+    /// How long transcripts are kept.
+    pub keep: Duration,
+    pub state_directory: Option<PathBuf>,
+    pub supervisor: Supervisor,
+    /// Takes a line for stderr.
+    pub remark: &'a dyn Fn(&str),
+}
+
+impl Host<'_> {
+    /// Turns a fault of ours into a warning.
+    fn tolerate<T>(
+        &self,
+        consequence: &str,
+        result: Result<T, impl std::fmt::Display>,
+    ) -> Option<T> {
+        result.inspect_err(|error| (self.remark)(&format!("warning: {consequence}: {error}"))).ok()
+    }
+}
+
+/// Runs the wake, and returns the code to exit with.
+pub fn run(request: &Request, host: &Host<'_>) -> u8 {
+    let directory = host.state_directory.as_deref();
+    let store =
+        directory.and_then(|it| host.tolerate("this wake will not be recorded", Store::open(it)));
+    let lock = directory.map(|it| Lock::take(it, LockName::job(&request.job)));
+    let lock = lock.and_then(|lock| host.tolerate("overlap cannot be prevented", lock));
+
+    let mut run = Run::open(&request.job, Trigger::Wrap, Some(clock::now()));
+    run.wake = Some(Box::new(Wake {
+        directory: StoredPath(request.directory.clone()),
+        timeout: request.config.timeout.map_or(USUAL_TIMEOUT, |span| span.0),
+        stated: request.stated.clone(),
+        ..Wake::default()
+    }));
+    let mut waking = Waking { request, host, store, id: None, run };
+    match lock {
+        Some(None) => {
+            waking.decline(Outcome::Skipped, "the job's previous run is still going".into());
+            waking.save();
+            HELD_BACK
+        }
+        lock => waking.go(lock.flatten()),
+    }
+}
+
+struct Waking<'a> {
+    request: &'a Request,
+    host: &'a Host<'a>,
+    store: Option<Store>,
+    id: Option<RunId>,
+    run: Run,
+}
+
+impl Waking<'_> {
+    fn go(mut self, lock: Option<Lock>) -> u8 {
+        let (host, config) = (self.host, &self.request.config);
+        if let (Some(store), Some(lock)) = (&self.store, &lock) {
+            host.tolerate("an earlier wake stays open", store.mark_lost(lock.name()));
+        }
+        let address = host.settings.ping_address(&config.ping_url, &config.ping_url_env);
+        let name = format!("{} {:?}", self.run.job, self.run.started_at);
+        let ping =
+            host.tolerate("no ping is sent", address).flatten().map(|url| Ping::new(&url, &name));
+        let required = config.require_env.iter().map(|name| host.settings.variables.require(name));
+        let missing: Vec<_> = required.filter_map(Result::err).collect();
+
+        let code = if let Some(why) = self.over_budget() {
+            self.decline(Outcome::OverBudget, why);
+            HELD_BACK
+        } else if !missing.is_empty() {
+            self.decline(Outcome::Failed, missing.join("; "));
+            self.run.exit_code = Some(MISCONFIGURED.into());
+            MISCONFIGURED
+        } else {
+            self.save();
+            self.warn_of_billed_keys();
+            std::thread::scope(|scope| {
+                // A slow ping server must not delay the job.
+                let start = ping.as_ref().and_then(|ping| {
+                    std::thread::Builder::new().spawn_scoped(scope, || ping.start()).ok()
+                });
+                let code = self.launch(lock.as_ref());
+                if let Some(Ok(result)) = start.map(|thread| thread.join()) {
+                    host.tolerate("the start ping failed", result);
+                }
+                code
+            })
+        };
+        let is_recorded = self.save();
+        drop(lock);
+        self.tell(is_recorded, code, ping);
+        code
+    }
+
+    fn decline(&mut self, outcome: Outcome, why: String) {
+        (self.host.remark)(&format!("{} was not launched: {why}", self.run.job));
+        (self.run.outcome, self.run.summary, self.run.ended_at) =
+            (outcome, Some(why), Some(clock::now()));
+    }
+
+    fn over_budget(&self) -> Option<String> {
+        let terms = self.request.config.terms(&self.request.stated);
+        let (cap, store, job) = (terms.max_daily_cost_usd?, self.store.as_ref()?, &self.run.job);
+        let since = spend::day_start(clock::now(), &terms.zone);
+        let runs = || -> Result<Vec<Run>, StoreError> {
+            let earlier = store.launches(
+                job,
+                duration::before(since, Duration::from_millis(1)),
+                RUNS_NEEDED,
+            )?;
+            let today = store.runs_since(Some(job), since, u32::MAX)?;
+            Ok(earlier.into_iter().chain(today).map(|stored| stored.run).collect())
+        };
+        spend::refusal(cap, &self.host.tolerate("the daily cap is not enforced", runs())?, since)
+    }
+
+    fn warn_of_billed_keys(&self) {
+        let keys = RUNTIMES.iter().filter_map(|runtime| runtime.login().billed_key);
+        let set = keys.filter(|key| self.host.settings.variables.get(key).is_some());
+        for key in set.filter(|_| !self.request.config.use_api_key) {
+            (self.host.remark)(&format!(
+                "warning: {key} is set, so an agent bills that key and not a subscription; \
+                 unset it, or pass --use-api-key if that is what you want"
+            ));
+        }
+    }
+
+    fn launch(&mut self, lock: Option<&Lock>) -> u8 {
+        let (request, host) = (self.request, self.host);
+        let mut supervisor = host.supervisor.clone();
+        if let Some(file) =
+            lock.and_then(|lock| host.tolerate("the lock is not shared", lock.share()))
+        {
+            supervisor.hold(file);
+        }
+        let _awake = KeepAwake::request(&supervisor);
+        let gauges = Gauges::before(request, host);
+        let timeout = self.run.wake.as_ref().map_or(USUAL_TIMEOUT, |wake| wake.timeout);
+        let mut launch = Launch::new(&request.argv, &request.directory, timeout);
+        launch.stdin = Input::Inherit;
+        launch.idle_timeout = request.config.idle_timeout.map(|span| span.0);
+        launch.env.extend(
+            gauges.next_start_file().map(|file| (next_start::VARIABLE.into(), Some(file.into()))),
+        );
+
+        let (secrets, environment) = (host.settings.secrets(), Environment::inherited());
+        let mut follower =
+            Follower::new(request, host, &environment, &secrets, self.run.transcript.as_deref());
+        let ended = if request.config.keep_children {
+            let (ended, children) = supervisor.start_services(&launch, &mut follower);
+            children.release();
+            ended
+        } else {
+            supervisor.run(&launch, &mut follower)
+        };
+        self.run.ended_at = Some(clock::now());
+        let output = follower.finish(&ended.ending, host);
+        let code = verdict::exit_code(&ended.ending, supervisor.interrupt().received());
+        let is_our_news = !matches!(ended.ending, Ending::Exited(_));
+        let earlier = self
+            .store
+            .as_ref()
+            .and_then(|it| it.launches(&request.job, ended.started_at, RUNS_NEEDED).ok());
+        verdict::record(
+            &mut self.run,
+            &launch,
+            ended,
+            code,
+            output,
+            &earlier.unwrap_or_default(),
+            &secrets,
+        );
+        if let Some(summary) = self.run.summary.as_ref().filter(|_| is_our_news) {
+            (host.remark)(&format!("{}: {summary}", request.job));
+        }
+        gauges.after(&mut self.run);
+        code
+    }
+
+    /// Writes all that is known so far, and says whether that worked.
+    fn save(&mut self) -> bool {
+        let Some(store) = &self.store else { return false };
+        let run = &mut self.run;
+        let saved = store.atomically(|| {
+            let id = match self.id {
+                Some(id) => id,
+                None => store.begin_run(run, &LockName::job(&run.job))?,
+            };
+            if run.outcome == Outcome::Open {
+                run.transcript =
+                    self.host.tolerate("no transcript is kept", store.transcript_path(id));
+            }
+            store.update_run(id, run).map(|()| id)
+        });
+        let saved = self.host.tolerate("this wake was not recorded", saved);
+        if saved.is_none() && self.id.is_none() {
+            // The path was named after an id that the next run will now get.
+            run.transcript = None;
+        }
+        self.id = saved.or(self.id);
+        saved.is_some()
+    }
+
+    /// Alerts, pings, and clears away old transcripts.
+    fn tell(&self, is_recorded: bool, code: u8, ping: Option<Ping>) {
+        let (host, run) = (self.host, &self.run);
+        let summary = run.summary.clone().unwrap_or_default();
+        let raised = self.store.as_ref().filter(|_| is_recorded).and_then(|store| {
+            host.tolerate("old transcripts were not deleted", prune(store, host.keep));
+            host.tolerate("alerts could not be kept", raise(store, host.settings, &run.job))
+        });
+        let mut is_healthy = run.outcome == Outcome::Ok;
+        match raised {
+            Some((is_paging, undelivered)) => {
+                is_healthy &= !is_paging;
+                undelivered.iter().for_each(|it| (host.remark)(&format!("warning: {it}")));
+            }
+            None if is_healthy => {}
+            None => {
+                let title = format!(
+                    "{}: failed, and its history is unusable",
+                    text::one_line(&run.job, 200)
+                );
+                let (job, kinds, body) = (
+                    Some(run.job.clone()),
+                    vec!["failed".into()],
+                    format!("exit code {code}: {summary}"),
+                );
+                let message =
+                    Message { event: Event::Problem, job, kinds, title, body, at: clock::now() };
+                for (channel, result) in alerts::send_directly(host.settings, message) {
+                    host.tolerate(&format!("no alert reached {channel}"), result);
+                }
+            }
+        }
+        if let Some(ping) = ping {
+            host.tolerate(
+                "the ping failed",
+                ping.finish(code.max(u8::from(!is_healthy)), &summary),
+            );
+        }
+    }
+}
+
+/// Returns whether the wake itself is worth a page, and what could not be delivered.
+fn raise(
+    store: &Store,
+    settings: &Settings,
+    job: &str,
+) -> Result<(bool, Vec<crate::Undelivered>), StoreError> {
+    let now = clock::now();
+    let judged = Survey::new(store, settings, now).without_sources(job)?;
+    let mut pages = judged.report.findings.iter().filter(|it| it.severity == Severity::Page);
+    let is_paging = pages.any(|finding| !matches!(finding.kind, Kind::Missed | Kind::LongGap));
+    Ok((is_paging, alerts::raise(store, settings, &[judged], now, Digest::Never)?))
+}
+
+fn prune(store: &Store, keep: Duration) -> Result<(), StoreError> {
+    let expired = store.transcripts_before(duration::before(clock::now(), keep))?;
+    expired.iter().try_for_each(|(id, path)| store.delete_transcript(*id, path))
+}

@@ -1,0 +1,106 @@
+//! Says how a wake ended, from its process and its output.
+
+use loopwarden_core::likeness::Likeness;
+use loopwarden_core::record::{Ending, Outcome, Run, StepKind, StopReason};
+use loopwarden_core::refusal::Refusal;
+use loopwarden_core::usage::{Tokens, Usage};
+use loopwarden_core::{duration, text};
+use loopwarden_notify::Secrets;
+use loopwarden_process::{Ended, Launch};
+use loopwarden_store::StoredRun;
+
+use super::follow::Output;
+
+const TIMED_OUT: u8 = 124;
+const NOT_STARTED: u8 = 127;
+const LONGEST_SUMMARY: usize = 300;
+/// A real conversation's id is a UUID. A shorter one may be a constant of some script.
+const SHORTEST_CONVERSATION_ID: usize = 32;
+
+/// The code that a shell would give. `interrupt` is the signal that we ourselves received.
+pub(super) fn exit_code(ending: &Ending, interrupt: Option<i32>) -> u8 {
+    let of_signal = |signal: i32| u8::try_from(128 + signal).unwrap_or(u8::MAX);
+    match ending {
+        Ending::Exited(code) => u8::try_from(*code).unwrap_or(u8::MAX),
+        Ending::Signalled(signal) => of_signal(*signal),
+        Ending::Stopped(StopReason::Interrupted) => interrupt.map_or(1, of_signal),
+        Ending::Stopped(_) => TIMED_OUT,
+        Ending::FailedToSpawn(_) => NOT_STARTED,
+    }
+}
+
+/// Fills in all of a run but its progress. `earlier` are the job's runs before it.
+pub(super) fn record(
+    run: &mut Run,
+    launch: &Launch,
+    ended: Ended,
+    code: u8,
+    output: Output,
+    earlier: &[StoredRun],
+    secrets: &Secrets,
+) {
+    let Output { heard, refusal, bytes, stdout, stderr } = output;
+    let said = if heard.runtime.is_some() { secrets.hide(&heard.reply) } else { stdout };
+    let last_line = |text: &str| {
+        text::printable(text).lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned)
+    };
+    let reported = heard.result.and_then(Result::err);
+    let (outcome, summary) = match &ended.ending {
+        Ending::Exited(0) if reported.is_none() => {
+            (Outcome::Ok, last_line(&said).or_else(|| last_line(&stderr)))
+        }
+        Ending::Exited(_) => {
+            (Outcome::Failed, reported.or_else(|| last_line(&stderr)).or_else(|| last_line(&said)))
+        }
+        Ending::Stopped(StopReason::Timeout) => (
+            Outcome::TimedOut,
+            Some(format!("timed out after {}", duration::format(launch.timeout))),
+        ),
+        Ending::Stopped(StopReason::Idle) => (Outcome::TimedOut, Some(ended.ending.to_string())),
+        Ending::Stopped(_) => (Outcome::Interrupted, Some(ended.ending.to_string())),
+        Ending::Signalled(_) | Ending::FailedToSpawn(_) => {
+            (Outcome::Failed, Some(ended.ending.to_string()))
+        }
+    };
+    let is_refused = matches!(ended.ending, Ending::Exited(_))
+        && refusal.as_ref().is_some_and(|it| it.confirmed);
+    run.outcome = if is_refused { Outcome::Refused } else { outcome };
+    run.exit_code = Some(code.into());
+    run.summary = summary.map(|line| text::one_line(&secrets.hide(&line), LONGEST_SUMMARY));
+    run.refusal = refusal.map(|it| Refusal { evidence: secrets.hide(&it.evidence), ..it });
+    let words: Vec<_> = launch.argv.iter().map(|word| word.to_string_lossy()).collect();
+    run.steps = vec![
+        ended.into_step(StepKind::Command, text::one_line(&secrets.hide(&words.join(" ")), 500)),
+    ];
+
+    run.usage = heard.earlier;
+    if let Some((id, totals)) = &heard.conversation {
+        let conversations =
+            earlier.iter().rev().filter_map(|it| it.run.wake.as_ref()?.conversation.as_ref());
+        let resumed =
+            conversations.filter(|_| id.len() >= SHORTEST_CONVERSATION_ID).find(|it| it.0 == *id);
+        run.usage += resumed.and_then(|(_, before)| beyond(*totals, *before)).unwrap_or(*totals);
+    }
+    let wake = run.wake.get_or_insert_default();
+    wake.output_bytes = Some(bytes);
+    wake.conversation = heard.conversation.filter(|(id, _)| id.len() >= SHORTEST_CONVERSATION_ID);
+    let compared = if said.trim().is_empty() { stderr } else { said };
+    wake.likeness = Some(Likeness::of(compared.as_bytes()));
+}
+
+/// What a resumed conversation's totals have grown by. `None` if they are not running totals.
+fn beyond(totals: Usage, before: Usage) -> Option<Usage> {
+    let (now, then) = (totals.tokens?, before.tokens?);
+    let tokens = Tokens {
+        input: now.input.checked_sub(then.input)?,
+        output: now.output.checked_sub(then.output).filter(|&grown| grown > 0)?,
+        cache_read: now.cache_read.checked_sub(then.cache_read)?,
+        cache_write: now.cache_write.checked_sub(then.cache_write)?,
+    };
+    let cost_usd = totals.cost_usd.map(|usd| usd - before.cost_usd.unwrap_or(0.0));
+    (cost_usd.is_none_or(|usd| usd > 0.0)).then_some(Usage {
+        cost_usd,
+        tokens: Some(tokens),
+        ..totals
+    })
+}

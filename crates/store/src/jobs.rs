@@ -1,0 +1,157 @@
+//! Reads the history job by job, and keeps what is known of a job apart from its runs.
+
+use jiff::Timestamp;
+use loopwarden_core::job_policy::alerts::AlertState;
+use loopwarden_core::record::Outcome;
+use rusqlite::{OptionalExtension, params};
+
+use crate::row::{Json, Millis};
+use crate::runs::{COLUMNS, read_run};
+use crate::{LockName, Store, StoreError, StoredRun};
+
+/// Word for word the condition of the index `launches`, or SQLite will not use it.
+const LAUNCHED: &str = "outcome NOT IN ('skipped', 'over_budget')";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobRow {
+    pub declared_at: Option<Timestamp>,
+    pub muted_until: Option<Timestamp>,
+    pub alerts: AlertState,
+    /// The time of the facts that last changed `alerts`.
+    pub alerts_at: Option<Timestamp>,
+}
+
+impl Store {
+    /// Every job that has a run, in order. It hops through the index from name to name.
+    pub fn job_names(&self) -> Result<Vec<String>, StoreError> {
+        let mut statement = self.connection.prepare(
+            "WITH RECURSIVE names (name) AS (
+                 SELECT min(job) FROM runs
+                 UNION ALL
+                 SELECT (SELECT min(job) FROM runs WHERE job > name) FROM names WHERE name NOT NULL
+             ) SELECT name FROM names WHERE name NOT NULL",
+        )?;
+        Ok(statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// A job's latest `limit` runs that had been launched by `until`, oldest first.
+    pub fn launches(
+        &self,
+        job: &str,
+        until: Timestamp,
+        limit: u32,
+    ) -> Result<Vec<StoredRun>, StoreError> {
+        let condition = format!("job = ? AND started_at <= ? AND {LAUNCHED}");
+        self.latest(&condition, params![job, Millis(until), limit])
+    }
+
+    /// A job's last run up to `until`, if it is a wake that was not launched.
+    pub fn held_back(&self, job: &str, until: Timestamp) -> Result<Option<StoredRun>, StoreError> {
+        let last =
+            self.latest("job = ? AND started_at <= ?", params![job, Millis(until), 1])?.pop();
+        Ok(last.filter(|it| matches!(it.run.outcome, Outcome::Skipped | Outcome::OverBudget)))
+    }
+
+    /// The latest `limit` runs from `since` on, of one job or of all, oldest first.
+    pub fn runs_since(
+        &self,
+        job: Option<&str>,
+        since: Timestamp,
+        limit: u32,
+    ) -> Result<Vec<StoredRun>, StoreError> {
+        match job {
+            Some(job) => {
+                self.latest("job = ? AND started_at >= ?", params![job, Millis(since), limit])
+            }
+            // Ids follow the order of starts, and spare a sort of the whole table.
+            None => self.latest(
+                "id IN (SELECT id FROM runs WHERE started_at >= ?1 ORDER BY id DESC LIMIT ?2)",
+                params![Millis(since), limit, limit],
+            ),
+        }
+    }
+
+    /// The limit is the last of `values`.
+    fn latest(
+        &self,
+        condition: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<StoredRun>, StoreError> {
+        let query = format!(
+            "SELECT {COLUMNS} FROM runs WHERE {condition} ORDER BY started_at DESC, id DESC LIMIT ?"
+        );
+        let mut statement = self.connection.prepare_cached(&query)?;
+        let mut runs: Vec<_> = statement.query_map(values, read_run)?.collect::<Result<_, _>>()?;
+        runs.reverse();
+        Ok(runs)
+    }
+
+    /// When a job was launched, sorted: each time from `since` to `until`, and `earlier` more.
+    pub fn starts(
+        &self,
+        job: &str,
+        since: Timestamp,
+        until: Timestamp,
+        earlier: usize,
+    ) -> Result<Vec<Timestamp>, StoreError> {
+        let mut statement = self.connection.prepare_cached(&format!(
+            "SELECT started_at FROM runs INDEXED BY launches
+             WHERE job = ? AND started_at <= ? AND {LAUNCHED} ORDER BY started_at DESC"
+        ))?;
+        let mut rows = statement.query(params![job, Millis(until)])?;
+        let (mut starts, mut beyond) = (Vec::new(), 0);
+        while beyond < earlier
+            && let Some(row) = rows.next()?
+        {
+            let Millis(start) = row.get(0)?;
+            beyond += usize::from(start < since);
+            starts.push(start);
+        }
+        starts.reverse();
+        Ok(starts)
+    }
+
+    /// Shows an open run as lost if its lock is free. Nothing is written.
+    pub fn settle(&self, stored: &mut StoredRun) -> Result<(), StoreError> {
+        if stored.run.outcome != Outcome::Open {
+            return Ok(());
+        }
+        let query = "SELECT lock FROM runs WHERE id = ?";
+        let lock: Option<String> =
+            self.connection.query_row(query, [stored.id.0], |row| row.get(0))?;
+        if let Some(lock) = lock
+            && !self.is_locked(&LockName(lock))?
+            // It may have ended in good order since it was read.
+            && let Some(mut run) = self.run(stored.id)?
+        {
+            if run.outcome == Outcome::Open {
+                run.outcome = Outcome::Lost;
+            }
+            stored.run = run;
+        }
+        Ok(())
+    }
+
+    pub fn job(&self, name: &str) -> Result<JobRow, StoreError> {
+        let query = "SELECT declared_at, muted_until, alerts, alerts_at FROM jobs WHERE name = ?";
+        let row = self.connection.prepare_cached(query)?.query_row([name], |row| {
+            let time =
+                |column| row.get::<_, Option<Millis>>(column).map(|it| it.map(|time| time.0));
+            let alerts = row.get::<_, Option<Json<_>>>(2)?.map(|json| json.0).unwrap_or_default();
+            Ok(JobRow { declared_at: time(0)?, muted_until: time(1)?, alerts, alerts_at: time(3)? })
+        });
+        Ok(row.optional()?.unwrap_or_default())
+    }
+
+    /// Read the row and save it within one [`Store::atomically`].
+    pub fn save_job(&self, name: &str, row: &JobRow) -> Result<(), StoreError> {
+        let [declared_at, muted_until, alerts_at] =
+            [row.declared_at, row.muted_until, row.alerts_at].map(|time| time.map(Millis));
+        self.connection
+            .prepare_cached(
+                "REPLACE INTO jobs (name, declared_at, muted_until, alerts, alerts_at) VALUES (?, ?, ?, ?, ?)",
+            )?
+            .execute(params![name, declared_at, muted_until, Json(&row.alerts), alerts_at])?;
+        Ok(())
+    }
+}
