@@ -11,6 +11,9 @@ use crate::{Costing, Decoder, Environment, Prices, RUNTIMES, Reading, Runtime};
 const LONGEST_LINE: usize = 16 << 20;
 /// The most output that is read again as one piece, if it was JSON but not line by line.
 const LARGEST_DOCUMENT: usize = 4 << 20;
+const MOST_DOCUMENTS: usize = 16;
+/// The runtimes whose figures, when they resume a conversation, include its earlier calls.
+const RUNNING_TOTALS: [&str; 2] = ["claude", "codex"];
 
 /// What the agents in a command's output did.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,7 +22,7 @@ pub struct Heard {
     pub runtime: Option<&'static str>,
     pub result: Option<Result<(), String>>,
     pub reply: String,
-    /// The last call's conversation and usage.
+    /// The last call's usage, and its conversation's id if that usage is a running total.
     pub conversation: Option<(String, Usage)>,
     /// The usage of the calls before it.
     pub earlier: Usage,
@@ -68,7 +71,7 @@ impl<'a> Listener<'a> {
 
     /// Whether a tool is running.
     pub fn is_busy(&self) -> bool {
-        self.calls.candidates.iter().any(|candidate| candidate.reading.is_busy())
+        self.calls.candidates.iter().any(|it| it.reading.session.is_some() && it.reading.is_busy())
     }
 
     pub fn finish(mut self) -> Heard {
@@ -76,8 +79,7 @@ impl<'a> Listener<'a> {
         self.calls.close();
         let document = self.document.filter(|_| self.calls.heard.runtime.is_none());
         // Indented JSON, or Claude Code's array of all its events.
-        let values = serde_json::Deserializer::from_slice(document.as_deref().unwrap_or_default());
-        for value in values.into_iter::<Value>().map_while(Result::ok) {
+        for value in documents(document.as_deref().unwrap_or_default()) {
             let events = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
             events.iter().for_each(|event| self.calls.line(event.to_string().as_bytes()));
         }
@@ -106,22 +108,34 @@ impl Calls<'_> {
             }
         }
         self.candidates.iter_mut().for_each(|candidate| candidate.line(line));
-        if let Some(speaker) = self.candidates.iter().position(Candidate::has_spoken) {
-            self.candidates.swap(0, speaker);
+        self.narrow();
+    }
+
+    /// Keeps only the decoder that has understood most, once any has understood something. CLIs
+    /// share event names, so the first to react is not always the right one.
+    fn narrow(&mut self) {
+        let speakers = self.candidates.iter().enumerate().filter(|(_, it)| it.has_spoken());
+        if let Some((best, _)) = speakers.rev().max_by_key(|(_, it)| it.understanding()) {
+            self.candidates.swap(0, best);
             self.candidates.truncate(1);
         }
     }
 
     /// Ends the current call, if there was one, and listens for the next.
     fn close(&mut self) {
-        let mut over = std::mem::replace(&mut self.candidates, candidates(self.environment));
-        for candidate in &mut over {
-            candidate.decoder.poll(&mut candidate.reading);
+        for Candidate { decoder, reading, .. } in &mut self.candidates {
+            if reading.session.is_some() {
+                decoder.poll(reading);
+            }
         }
+        self.narrow();
+        let over = std::mem::replace(&mut self.candidates, candidates(self.environment));
         let Some(mut call) = over.into_iter().find(Candidate::has_spoken) else { return };
         call.decoder.finish(&mut call.reading);
         let usage = self.prices.usage(&call.reading, self.model);
-        let conversation = (call.reading.session.unwrap_or_default(), usage);
+        let session =
+            call.reading.session.filter(|_| RUNNING_TOTALS.contains(&call.runtime.name()));
+        let conversation = (session.unwrap_or_default(), usage);
         if let Some((_, usage)) = self.heard.conversation.replace(conversation) {
             self.heard.earlier += usage;
         }
@@ -142,6 +156,30 @@ impl Candidate {
         let has_acted = session.is_some() && (result.is_some() || *tools_used > 0);
         tokens.is_some() || cost_usd.is_some() || turns.is_some() || has_acted
     }
+
+    fn understanding(&self) -> [bool; 6] {
+        let it = &self.reading;
+        let has_tokens = it.tokens.is_some_and(|tokens| tokens != Default::default());
+        [
+            it.cost_usd.is_some(),
+            has_tokens,
+            it.tools_used > 0,
+            it.model.is_some(),
+            it.turns.is_some(),
+            it.tokens.is_some(),
+        ]
+    }
+}
+
+/// The JSON values that begin at the start of a line.
+fn documents(output: &[u8]) -> impl Iterator<Item = Value> {
+    let lines = output.split_inclusive(|&byte| byte == b'\n');
+    let starts = lines.scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)));
+    let openings =
+        starts.filter(|(_, line)| matches!(line, [b'{' | b'[', b'\r' | b'\n' | b'{', ..]));
+    let parse =
+        |(at, _)| serde_json::Deserializer::from_slice(&output[at..]).into_iter().next()?.ok();
+    openings.take(MOST_DOCUMENTS).filter_map(parse)
 }
 
 fn candidates(environment: &Environment) -> Vec<Candidate> {
@@ -179,9 +217,11 @@ mod tests {
     #[test]
     fn a_result_is_read_in_each_of_its_layouts() {
         let result = result("a", 0.5);
-        for output in
-            [format!("pulling\n{result}\npushed"), format!("{result:#}"), format!("[{result}]")]
-        {
+        for output in [
+            format!("pulling\n{result}\npushed"),
+            format!("[main 1a2b] pulled\n{result:#}\npushed"),
+            format!("[{result}]"),
+        ] {
             let heard = hear(&output);
             assert_eq!(
                 (heard.runtime, costs(&heard)),
@@ -204,6 +244,27 @@ mod tests {
         let heard = hear(&format!("{}\n{started}\n{ended}\n", result("a", 0.5)));
         let price = Prices::default().get("gpt-5.6-luna").unwrap().input.0;
         assert_eq!((heard.runtime, costs(&heard)), (Some("codex"), (Some(0.5), Some(price))));
+    }
+
+    #[test]
+    fn agents_that_share_event_names_are_told_apart() {
+        let gemini = [
+            json!({"type": "init", "session_id": "s", "model": "gemini-x"}),
+            json!({"type": "message", "role": "assistant", "content": "Done."}),
+            json!({"type": "result", "status": "success", "stats": {"total_tokens": 9, "input_tokens": 7}}),
+        ];
+        let counts = json!({"tokens": {"total": 9, "prompt": 7}});
+        let gemini_whole = json!({"response": "Done.", "stats": {"models": {"gemini-x": counts}}});
+        let cursor = json!({"type": "result", "subtype": "success", "result": "Done.", "usage": {"inputTokens": 7}});
+        for (output, runtime) in [
+            (gemini.map(|event| event.to_string()).join("\n"), "gemini"),
+            (format!("{gemini_whole:#}"), "gemini"),
+            (cursor.to_string(), "cursor"),
+        ] {
+            let heard = hear(&output);
+            assert_eq!((heard.runtime, heard.result), (Some(runtime), Some(Ok(()))));
+            assert_eq!(heard.conversation.unwrap().1.tokens.unwrap().input, 7);
+        }
     }
 
     #[test]

@@ -154,6 +154,7 @@ impl Decoder for Events {
             }
             "error" => self.error = event["message"].as_str().map(str::to_owned),
             "result" => self.result(&event, reading),
+            "" if event["stats"]["models"].is_object() => whole_reply(&event, reading),
             _ => {}
         }
     }
@@ -194,6 +195,20 @@ impl Events {
             }
         });
     }
+}
+
+/// The one object of `--output-format json`. All its tokens are priced as the busiest model's.
+fn whole_reply(reply: &Value, reading: &mut Reading) {
+    let models = || reply["stats"]["models"].as_object().into_iter().flatten();
+    let used = models()
+        .map(|(_, it)| &it["tokens"])
+        .map(|it| tokens(&it["total"], &it["prompt"], &it["cached"]));
+    (reading.tokens, reading.usage_is_final) = (used.reduce(|a, b| a + b), true);
+    reading.model =
+        models().max_by_key(|(_, it)| it["tokens"]["total"].count()).map(|it| it.0.clone());
+    reading.say(reply["response"].text());
+    let error = reply["error"]["message"].as_str().map(|words| Err(words.to_owned()));
+    reading.result = Some(error.unwrap_or_else(|| reading.unless_empty()));
 }
 
 fn find_chat(projects: &Path, session: &str) -> Option<PathBuf> {
