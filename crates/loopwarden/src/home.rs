@@ -51,7 +51,9 @@ impl Home {
             channels: config.notify.clone(),
             classifier: config.classifier()?,
             folder: file.and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default(),
-            changed_at: changed_at.and_then(|time| time.try_into().ok()),
+            // Nix and other reproducible builds date every file to the start of 1970.
+            changed_at: (changed_at.and_then(|time| jiff::Timestamp::try_from(time).ok()))
+                .filter(|time| time.as_second() > 86_400),
             variables: Variables::inherited(),
         })
     }

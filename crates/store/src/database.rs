@@ -33,6 +33,10 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, StoreError::Sqlite(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull))
+    }
+
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
         move |source| StoreError::Io { path: path.to_owned(), source }
     }

@@ -74,10 +74,8 @@ fn as_text(judged: &[Judged]) -> String {
     judged.sort_by_key(|job| std::cmp::Reverse(job.report.health()));
     for job in judged {
         lines.push(format!("\n{}: {}", job.name, jobs::state(job)));
-        let problems =
-            jobs::problems(job).into_iter().map(|(label, words)| format!("{label}: {words}"));
-        let notes =
-            jobs::notes(job).into_iter().map(|(label, words)| format!("({label}: {words})"));
+        let problems = jobs::problems(job).into_iter();
+        let notes = jobs::notes(job).into_iter().map(|note| format!("({note})"));
         lines.extend(problems.chain(notes).map(|line| format!("  {}", text::one_line(&line, 600))));
     }
     lines.join("\n")

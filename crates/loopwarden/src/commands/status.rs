@@ -56,9 +56,7 @@ fn as_text(judged: &[Judged], now: Timestamp) -> String {
         ]
     };
     let problems = judged.iter().flat_map(|job| {
-        jobs::problems(job)
-            .into_iter()
-            .map(|(label, words)| format!("{}: {label}: {words}", job.name))
+        jobs::problems(job).into_iter().map(|line| format!("{}: {line}", job.name))
     });
     let notes: usize = judged
         .iter()

@@ -101,22 +101,23 @@ pub fn state(job: &Judged) -> String {
     }
 }
 
-/// Each finding, then each vital check that could not be judged, as a label and its words.
-pub fn problems(job: &Judged) -> Vec<(String, String)> {
-    let findings = job.report.findings.iter().map(|it| (words(it.kind), it.message.clone()));
+/// A line for each finding, then for each vital check that could not be judged.
+pub fn problems(job: &Judged) -> Vec<String> {
+    let findings = job.report.findings.iter().map(|it| match words(it.kind) {
+        label if it.message.starts_with(&label) => it.message.clone(),
+        label => format!("{label}: {}", it.message),
+    });
     let vital = job.report.unjudged.iter().filter(|it| it.check.is_vital());
-    findings
-        .chain(vital.map(|it| (format!("{} not judged", words(it.check)), it.reason.clone())))
-        .collect()
+    findings.chain(vital.map(|it| not_judged(&[it]))).collect()
 }
 
 /// The other checks that could not be judged, with those that share a reason together.
-pub fn notes(job: &Judged) -> Vec<(String, String)> {
-    let minor: Vec<&Unjudged> =
-        job.report.unjudged.iter().filter(|it| !it.check.is_vital()).collect();
-    let note = |alike: &[&Unjudged]| {
-        let checks: Vec<_> = alike.iter().map(|it| words(it.check)).collect();
-        (format!("{} not judged", checks.join(", ")), alike[0].reason.clone())
-    };
-    minor.chunk_by(|a, b| a.reason == b.reason).map(note).collect()
+pub fn notes(job: &Judged) -> Vec<String> {
+    let minor: Vec<_> = job.report.unjudged.iter().filter(|it| !it.check.is_vital()).collect();
+    minor.chunk_by(|a, b| a.reason == b.reason).map(not_judged).collect()
+}
+
+fn not_judged(alike: &[&Unjudged]) -> String {
+    let checks: Vec<_> = alike.iter().map(|it| words(it.check)).collect();
+    format!("{} not judged: {}", checks.join(", "), alike[0].reason)
 }

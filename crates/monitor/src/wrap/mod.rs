@@ -229,19 +229,29 @@ impl Waking<'_> {
     /// Writes all that is known so far, and says whether that worked.
     fn save(&mut self) -> bool {
         let Some(store) = &self.store else { return false };
+        let write = |run: &mut Run| {
+            store.atomically(|| {
+                let id = match self.id {
+                    Some(id) => id,
+                    None => store.begin_run(run, &LockName::job(&run.job))?,
+                };
+                if run.outcome == Outcome::Open {
+                    run.transcript =
+                        self.host.tolerate("no transcript is kept", store.transcript_path(id));
+                }
+                store.update_run(id, run).map(|()| id)
+            })
+        };
         let run = &mut self.run;
-        let saved = store.atomically(|| {
-            let id = match self.id {
-                Some(id) => id,
-                None => store.begin_run(run, &LockName::job(&run.job))?,
-            };
-            if run.outcome == Outcome::Open {
-                run.transcript =
-                    self.host.tolerate("no transcript is kept", store.transcript_path(id));
-            }
-            store.update_run(id, run).map(|()| id)
+        let saved = write(run).or_else(|error| {
+            // If the transcript has filled the disk, the record is worth more.
+            let transcript = run
+                .transcript
+                .take_if(|path| error.is_disk_full() && std::fs::remove_file(path).is_ok());
+            if transcript.is_some() { write(run) } else { Err(error) }
         });
-        let saved = self.host.tolerate("this wake was not recorded", saved);
+        let part = if run.outcome == Outcome::Open { "start" } else { "end" };
+        let saved = self.host.tolerate(&format!("this wake's {part} was not recorded"), saved);
         if saved.is_none() && self.id.is_none() {
             // The path was named after an id that the next run will now get.
             run.transcript = None;
