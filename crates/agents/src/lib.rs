@@ -25,5 +25,5 @@ pub use listener::{Heard, Listener};
 pub use presets::{PRESETS, Preset, built_in_preset};
 pub use prices::{Price, Prices};
 pub use reading::{Decoder, Reader, Reading, ToolEvent};
-pub use runtime::{Billing, Costing, Login, Options, Runtime, Sandbox};
+pub use runtime::{Billing, Costing, Found, Login, Options, Runtime, Sandbox};
 pub use runtimes::{RUNTIMES, runtime_named};

@@ -81,6 +81,25 @@ pub trait Runtime: Sync {
 
     fn login(&self) -> &'static Login;
 
+    /// The files that could hold its login. None where we do not know them all.
+    fn login_files(&self, _environment: &Environment) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Looks for a login without trying it.
+    fn find_login(&self, environment: &Environment) -> Found {
+        let (login, files) = (self.login(), self.login_files(environment));
+        let keys = login.selectors.iter().copied().filter(|name| name.ends_with("_API_KEY"));
+        let key = login.billed_key.into_iter().chain(keys).find(|it| environment.get(it).is_some());
+        match (key, files.iter().find(|file| file.is_file())) {
+            (Some(key), _) => Found::Key(key),
+            _ if (login.has_subscription)(environment) => Found::Subscription,
+            (_, Some(file)) => Found::File(file.clone()),
+            _ if files.is_empty() => Found::CannotTell,
+            _ => Found::Nothing,
+        }
+    }
+
     /// Adds arguments and variables to `invocation`, which already has the program, the account's
     /// environment, and the prompt on stdin.
     fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()>;
@@ -123,6 +142,17 @@ pub struct Login {
     pub has_subscription: fn(&Environment) -> bool,
     /// What to do when the login is refused.
     pub remedy: &'static str,
+}
+
+/// What can be seen of a login.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    Key(&'static str),
+    Subscription,
+    File(PathBuf),
+    Nothing,
+    /// The CLI may keep one where we cannot look.
+    CannotTell,
 }
 
 /// Settings of a loop that only some runtimes read.

@@ -97,6 +97,20 @@ impl Repository {
         &self.top
     }
 
+    /// The branch that origin calls its default; failing that main, master, or the current one.
+    pub fn default_branch(&self) -> Option<String> {
+        let target =
+            |name| Some(line(&self.git("symbolic-ref").args(["--short", name]).output().ok()?));
+        let exists = |name: &&str| {
+            self.git("show-ref").args(["--verify", &format!("refs/heads/{name}")]).output().is_ok()
+        };
+        let remote = target("refs/remotes/origin/HEAD");
+        remote
+            .and_then(|name| name.strip_prefix("origin/").map(str::to_owned))
+            .or_else(|| ["main", "master"].into_iter().find(exists).map(str::to_owned))
+            .or_else(|| target("HEAD"))
+    }
+
     pub(crate) fn users_index(&self) -> PathBuf {
         self.git_dir.join("index")
     }

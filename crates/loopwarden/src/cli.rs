@@ -10,7 +10,15 @@ use crate::home::Home;
 use crate::{commands, output};
 
 /// Names that the binary answers to, and the command that each stands for.
-const ALIASES: &[(&str, &str)] = &[("loopguard", "logs"), ("agent-loop", "run")];
+const ALIASES: &[(&str, &str)] = &[
+    ("loopguard", "logs"),
+    ("agent-loop", "run"),
+    ("agent-check", "doctor"),
+    ("agent-loop-doctor", "doctor"),
+    ("agent-loop-init", "init --project"),
+    ("agent-loop-prompt", "prompt"),
+    ("agent-loop-setup", "setup"),
+];
 
 /// Commands for which exit 1 means a finding, so that bad usage and our own faults exit 2.
 const JUDGING_COMMANDS: &[&str] = &["check", "status", "gaps", "logs"];
@@ -31,6 +39,8 @@ struct Cli {
 enum Command {
     Run(Box<commands::run::Args>),
     Init(commands::init::Args),
+    Setup(commands::setup::Args),
+    Prompt(commands::prompt::Args),
     Demo(commands::demo::Args),
     Diff(commands::diff::Args),
     Restore(commands::restore::Args),
@@ -55,6 +65,8 @@ impl Command {
         match self {
             Command::Run(args) => commands::run::execute(*args, home),
             Command::Init(args) => commands::init::execute(args, home),
+            Command::Setup(args) => commands::setup::execute(args, home),
+            Command::Prompt(args) => commands::prompt::execute(args, home),
             Command::Demo(args) => commands::demo::execute(args, home),
             Command::Diff(args) => commands::diff::execute(args, home),
             Command::Restore(args) => commands::restore::execute(args, home),
@@ -99,7 +111,7 @@ pub fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
     if let Some((_, command)) = ALIASES.iter().find(|(name, _)| program == Some(name.as_ref())) {
         // `agent-loop run DIR` is the same as `agent-loop DIR`; in `loopguard logs`, it is a path.
         if *command == "logs" || arguments.get(1).is_none_or(|first| first != command) {
-            arguments.insert(1, command.into());
+            arguments.splice(1..1, command.split(' ').map(OsString::from));
         }
     }
     arguments

@@ -1,5 +1,6 @@
 //! The `loopwarden` binary: reads the command line and hands over to one command.
 
+mod ask;
 mod cli;
 mod commands;
 mod config;

@@ -54,6 +54,13 @@ impl Runtime for Claude {
         known.then_some(()).ok_or("use haiku, sonnet, opus, fable or a full claude-… name")
     }
 
+    fn check_version(&self, version: &str) -> Result<(), &'static str> {
+        let number = version.strip_suffix(" (Claude Code)").unwrap_or_default();
+        let parts: Option<Vec<u32>> = number.split('.').map(|part| part.parse().ok()).collect();
+        let too_old = parts.is_some_and(|parts| parts < vec![2, 1, 169]);
+        (!too_old).then_some(()).ok_or("a judge needs 2.1.169 or later; run `claude update`")
+    }
+
     fn costing(&self) -> Costing {
         Costing::Capped
     }

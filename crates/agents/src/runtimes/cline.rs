@@ -1,6 +1,7 @@
 //! Cline: `cline --json`, paid for with credits (`cline`) or by subscription (`cline-pass`).
 
 use std::io;
+use std::path::PathBuf;
 
 use loopwarden_core::record::Stream;
 use loopwarden_core::usage::Tokens;
@@ -81,6 +82,11 @@ impl Runtime for Cline {
             has_subscription: |_| false,
             remedy: "run `cline auth`, or set a valid CLINE_API_KEY",
         }
+    }
+
+    fn login_files(&self, environment: &Environment) -> Vec<PathBuf> {
+        let home = environment.directory("CLINE_DIR", ".cline");
+        home.map(|home| home.join("data/settings/providers.json")).into_iter().collect()
     }
 
     fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {

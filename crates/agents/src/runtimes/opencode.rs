@@ -1,6 +1,7 @@
 //! OpenCode: `opencode run --format json`.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use loopwarden_core::record::Stream;
@@ -70,12 +71,20 @@ impl Runtime for OpenCode {
                 "OPENCODE_API_KEY",
                 "OPENROUTER_API_KEY",
                 "AI_GATEWAY_API_KEY",
+                "ANTHROPIC_API_KEY",
+                "OPENAI_API_KEY",
+                "DEEPSEEK_API_KEY",
             ],
             billed_key: None,
             has_subscription: |_| false,
             remedy: "run `opencode auth login`, or set the provider's key, such as \
                      OPENCODE_API_KEY or OPENROUTER_API_KEY",
         }
+    }
+
+    fn login_files(&self, environment: &Environment) -> Vec<PathBuf> {
+        let data = environment.directory("XDG_DATA_HOME", ".local/share");
+        data.map(|data| data.join("opencode/auth.json")).into_iter().collect()
     }
 
     fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {

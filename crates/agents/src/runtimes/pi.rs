@@ -1,6 +1,7 @@
 //! Pi: `pi -p --mode json`. It exits 0 on every failure of the provider.
 
 use std::io;
+use std::path::PathBuf;
 
 use loopwarden_core::record::Stream;
 use loopwarden_core::usage::Tokens;
@@ -52,11 +53,23 @@ impl Runtime for Pi {
 
     fn login(&self) -> &'static Login {
         &Login {
-            selectors: &["PI_CODING_AGENT_DIR", "OPENROUTER_API_KEY"],
+            selectors: &[
+                "PI_CODING_AGENT_DIR",
+                "OPENROUTER_API_KEY",
+                "AI_GATEWAY_API_KEY",
+                "ANTHROPIC_API_KEY",
+                "OPENAI_API_KEY",
+                "DEEPSEEK_API_KEY",
+            ],
             billed_key: None,
             has_subscription: |_| false,
             remedy: "use /login in `pi`, or set the provider's key, such as OPENROUTER_API_KEY",
         }
+    }
+
+    fn login_files(&self, environment: &Environment) -> Vec<PathBuf> {
+        let home = environment.directory("PI_CODING_AGENT_DIR", ".pi/agent");
+        home.iter().flat_map(|home| ["auth.json", "models.json"].map(|it| home.join(it))).collect()
     }
 
     fn prepare(&self, agent: &Agent, task: &Task, invocation: &mut Invocation) -> io::Result<()> {

@@ -23,6 +23,12 @@ pub(super) fn settle(
         notes.push(format!("No runtime is named, so using {}.", settings.runtime));
     }
     let runtime = settings.runtime()?;
+    let timeout = runtime.timeout_in(&loopwarden_agents::Environment::inherited());
+    if let (Some(timeout), None) =
+        (timeout.map_err(Error::Input)?, layers.origins.get("agentTimeout"))
+    {
+        settings.agent_timeout = timeout;
+    }
     let model = settings.model.take().map(|model| model.trim().to_owned());
     settings.model = match model.map(|model| (runtime.check_model(&model), model)) {
         Some((Ok(()), model)) => Some(model),

@@ -1,10 +1,13 @@
 //! Reads what a loop is to do: a bundle on disk, or a goal and a check from the command line.
 
 pub(crate) mod agent_choice;
+pub mod answers;
 mod document;
+pub mod draft;
 mod keys;
 mod kind;
 pub mod preflight;
+pub mod project_files;
 pub mod scaffold;
 mod settings;
 mod test_command;

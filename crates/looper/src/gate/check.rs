@@ -49,7 +49,7 @@ pub struct Output {
 
 impl Check {
     /// Runs `command` in `root`. Its logs are `STEM.stdout.txt` and `STEM.stderr.txt`.
-    pub(super) fn run(
+    pub(crate) fn run(
         supervisor: &Supervisor,
         kind: StepKind,
         command: &str,

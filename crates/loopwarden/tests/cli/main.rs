@@ -1,12 +1,15 @@
 //! Drives the binary as a user would, with real processes, git and SQLite.
 #![cfg(unix)]
 
+mod authoring;
 mod bad_input;
 mod checkpoints;
 mod crashes;
+mod drafting;
 mod first_steps;
 mod honest_green;
 mod limits;
 mod monitor;
 mod rounds;
+mod runtimes;
 mod support;

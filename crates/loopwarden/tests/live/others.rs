@@ -91,7 +91,10 @@ fn refusal(status: u16, message: &str) -> Value {
 
 fn fixes_a_failing_test(runtime: &'static str) {
     let cli = Cli::new(runtime, fixing());
+    cli.stage.sandbox.run(&["init", "other"]).exits(0);
     Ran::of(&mut cli.command(json!({"reasoningEffort": "low"}))).exits(0);
+    // Pi reads a project's skills only once the user has trusted it.
+    assert_eq!(cli.stage.requests().contains("steer loopwarden loops"), runtime != "pi");
     has(&cli.stage.requests(), "want 5, got 0");
     let record = &cli.stage.sandbox.records("log.ndjson")[0];
     let usage = &record["usage"];
@@ -180,5 +183,23 @@ fn opencode_is_not_left_to_sit_out_a_retry_after() {
         let reply = Cli::new("opencode", json!([limit])).judge();
         assert!(!reply.hung(), "{reply:?}");
         assert_eq!(reply.refusal.unwrap().signal.to_string(), told);
+    }
+}
+
+/// While this holds, a budget must deny it subagents.
+#[test]
+#[ignore = "live: scripts/live-tests --others"]
+fn opencode_does_not_report_what_a_subagent_spends() {
+    let task = json!({"description": "look", "prompt": "Look around.", "subagent_type": "general"});
+    let steps = json!([{"tool": "task", "input": task}, {"say": "Seen."}, {"shell": FIX}, {"say": "Done."}]);
+    for (cap, output_tokens) in [(json!({}), 80), (json!({"maxCostUsd": 5}), 30)] {
+        let cli = Cli::new("opencode", steps.clone());
+        let mut keys = cap;
+        keys["maxIterations"] = 1.into();
+        Ran::of(&mut cli.command(keys));
+        assert_eq!(
+            cli.stage.sandbox.records("log.ndjson")[0]["usage"]["outputTokens"],
+            output_tokens
+        );
     }
 }

@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long)]
     pub no_completion_signal: bool,
 
-    /// The agent CLI: claude, codex or command [default: one that is installed]
+    /// The agent CLI, such as claude or codex; `doctor` lists all [default: one that is installed]
     #[arg(long, value_name = "NAME", help_heading = "Agent")]
     runtime: Option<String>,
     /// The model [default: the runtime's usual one]
