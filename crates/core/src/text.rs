@@ -29,7 +29,10 @@ pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
 
 /// Removes terminal escape sequences and control characters, keeping line feeds and tabs.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
+    // The first test has no early exit, so that it is vectorised.
+    let is_plain =
+        text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+    if is_plain || !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut clean = String::with_capacity(text.len());

@@ -1,5 +1,7 @@
 //! What a run's output has shown so far, kept in bounded memory.
 
+use std::cell::LazyCell;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -24,6 +26,7 @@ const KEPT_SIGHTINGS: usize = 8;
 
 lazy_regex! {
     TRAILER = rules::TRAILER;
+    TEST_FRAME = rules::TEST_FRAME;
 }
 
 #[derive(Debug)]
@@ -38,8 +41,8 @@ pub struct Evidence {
     /// The stream whose closing event reported success.
     pub succeeded: Option<Stream>,
     pub sightings: Vec<Sighting>,
-    /// Lines that name a refusal only to deny it.
-    pub denials: u32,
+    /// Counted as in `Survey`.
+    pub denials: [u32; 2],
 }
 
 /// A line of plain text that looks like a refusal.
@@ -51,6 +54,8 @@ pub struct Sighting {
     /// The line, and those that continue it.
     pub lines: Vec<String>,
     open: bool,
+    /// The signal of its first line alone.
+    pub named: Option<Signal>,
     /// The signal that a user's rule gave it.
     pub ruled: Option<Signal>,
     /// Much else was printed before it.
@@ -97,7 +102,7 @@ impl Evidence {
             event_line: 0,
             succeeded: None,
             sightings: Vec::new(),
-            denials: 0,
+            denials: [0; 2],
         }
     }
 
@@ -111,7 +116,12 @@ impl Evidence {
 
     pub fn read(&mut self, line: &[u8], anchored: bool, place: &Place) {
         let following = self.follows_every_line();
-        if line.is_empty() || (line.starts_with(b"{\"") && !following && !event::may_matter(line)) {
+        let is_content = || match line.trim_ascii() {
+            [b'{', b'"', ..] => !event::may_matter(line),
+            [b'/', b'/', ..] | [.., b';'] => true,
+            _ => false,
+        };
+        if line.is_empty() || (!following && is_content()) {
             return;
         }
         let line = String::from_utf8_lossy(line);
@@ -172,18 +182,25 @@ impl Evidence {
     }
 
     fn read_text(&mut self, line: &str, anchored: bool, place: &Place) {
+        if let Some(last) = self.sightings.last_mut().filter(|last| last.recurs_in(line, place)) {
+            last.lines = vec![shape::undecorated(line).to_owned()];
+            (last.line, last.open) = (place.line(), true);
+            return;
+        }
         let ruled = self.classifier.user_rule(line);
+        let earlier = LazyCell::new(|| place.earlier_lines());
         let shape = match ruled {
             Some(signal) => signal.map(|_| Shape::Banner),
-            None if anchored => shape::of(line, || place.earlier_lines()),
+            None if anchored => shape::of(line, || &earlier),
             None => None,
         };
         self.follow(place.stream, line, shape);
-        let shape = match shape {
-            None => return,
-            Some(Shape::Denied) => return self.denials = self.denials.saturating_add(1),
-            Some(shape) => shape,
-        };
+        let Some(shape) = shape else { return };
+        let named = ruled.flatten().or_else(|| wording::signal_or_subject(&wording::fold(line)));
+        if shape == Shape::Denied {
+            let count = &mut self.denials[usize::from(named.is_some_and(Signal::needs_a_person))];
+            return *count = count.saturating_add(1);
+        }
         if self.sightings.len() == KEPT_SIGHTINGS {
             self.forget_one();
         }
@@ -196,18 +213,19 @@ impl Evidence {
             shape,
             lines: vec![shape::undecorated(line).to_owned()],
             open: true,
+            named,
             ruled: ruled.flatten(),
-            preceded: place.earlier_lines().iter().filter(|line| !line.is_empty()).count() > 2,
+            preceded: earlier.iter().filter(|line| !line.is_empty()).count() > 2,
             later: 0,
         });
     }
 
-    /// Drops the oldest sighting that says nothing, or that a later one says as surely.
+    /// Drops the oldest sighting that a later one repeats as surely.
     fn forget_one(&mut self) {
-        let says = |sighting: &Sighting| (sighting.signal(), sighting.shape == Shape::Doubtful);
+        let says = |sighting: &Sighting| (sighting.named, sighting.shape == Shape::Doubtful);
         let said: Vec<_> = self.sightings.iter().map(says).collect();
-        let needless = |at: &usize| said[*at].0.is_none() || said[at + 1..].contains(&said[*at]);
-        self.sightings.remove((0..said.len()).find(needless).unwrap_or(0));
+        let repeated = |at: &usize| said[at + 1..].contains(&said[*at]);
+        self.sightings.remove((0..said.len()).find(repeated).unwrap_or(0));
     }
 
     /// Tells earlier sightings of a new line: it continues them, trails them or moves on.
@@ -239,12 +257,22 @@ impl Evidence {
 }
 
 impl Sighting {
+    /// A storm of retries prints one line over and over, and it is judged only once.
+    fn recurs_in(&self, line: &str, place: &Place) -> bool {
+        let wording = |line| shape::undecorated(line).bytes().filter(|byte| !byte.is_ascii_digit());
+        let status = |line| wording::status(&wording::fold(line)).map(|(status, _)| status);
+        (self.stream, self.later) == (place.stream, 0)
+            && self.shape != Shape::Doubtful
+            && wording(&self.lines[0]).eq(wording(line))
+            && (self.lines[0] == line || status(&self.lines[0]) == status(line))
+    }
+
     pub fn signal(&self) -> Option<Signal> {
         let passage = wording::fold(&self.lines.join(" "));
         // Any program's error can be about a login or a limit; only its wording makes it ours.
         let vague = self.shape == Shape::Record && !wording::PROVIDER.is_match(&passage);
         let name = if vague { wording::signal_or_advice } else { wording::signal_or_subject };
-        self.ruled.or_else(|| name(&passage))
+        self.ruled.or_else(|| name(&passage).filter(|_| !(vague && TEST_FRAME.is_match(&passage))))
     }
 }
 

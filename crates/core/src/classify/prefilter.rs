@@ -41,3 +41,14 @@ impl Prefilter {
         .map(|found| found.start())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    fn the_anchors_are_few_enough_to_be_vectorised() {
+        assert!(matches!(*SEARCHER, Searcher::Vectorised(_)), "{} anchors", ANCHORS.len());
+    }
+}

@@ -12,7 +12,7 @@ pub const ANCHORS: &[&str] = &[
     "limit", "quota", "credit", "balance", "billing", "payment", "spend", "subscri", " usage",
     "allowance", "upgrade", "overload", "capacity", "demand", "unavailable", "exhausted", "exceed",
     "too l", "too m", "throttl", "context", "auth", "api key", "api_key", "api-key", "credential",
-    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "overflow", "maximum ", "revoked", "disabled", "reset", "http 4", "please", "try again",
+    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "overflow", "maximum ", "revoked", "disabled", "reset", "too q", " free", "trial", "http 4", "please", "try again",
     "funds", "error", "exception", "failed", "\"result\"", "run_result", "turn.com", "上限", "制限",
 ];
 
@@ -22,7 +22,7 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     // Money that the user must add. These come first, because they borrow the words of the rest.
     (Credit, r"balance (is |has been )?(too low|insufficient|exhausted|depleted|not enough)"),
     (Credit, r"insufficient[ _]?(\w+ )?(balance|credits?|funds|quota)"),
-    (Credit, r"(out of|no|not enough|(requires?|needs?) more) (\w+ )?credits"),
+    (Credit, r"(out of|no|(not|don't have|do not have) enough|(requires?|needs?) more) (\w+ )?credits"),
     (Credit, r"(used all|used up|depleted|exhausted) (\w+ ){0,4}credits"),
     (Credit, r"credits? (limit )?(is |are |has been |have been )?(reached|exceeded|exhausted|depleted)"),
     (Credit, r"(hit|reached|exceeded) (\S+ ){0,4}(spend(ing)?|billing|credit|budget) (cap|limit)"),
@@ -35,13 +35,13 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Context, r"(prompt|input|conversation|context|history)( \w+)? (is |was )?too (long|large)"),
     (Context, r"context[ _]?(window|length|limit|size)[ _]?(is |was |has been |limit )?(exceeded|reached|full|exhausted|(has )?overflowed)"),
     (Context, r"(exceed(s|ed)?|out of room in|too (long|large) for|reached) (\S+ ){0,5}context[ _](window|length|limit|size)"),
-    (Context, r"maximum (context|prompt) length is|context ?overflow ?error|hit a token limit"),
+    (Context, r"maximum (context|prompt) length is|context exceeds|context ?overflow ?error|hit a token limit"),
     (Context, r"(prompt|input) tokens?( count)? (\S+ ){0,2}(have )?exceed(s|ed)? (\S+ ){0,2}(limit|max\w*)"),
     (Context, r"exceed(s|ed)? (the )?(model('s)? )?(max(imum)? )?(token limit|number of tokens)"),
     // A plan's allowance, named by its period or its kind.
     (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) (\S+ ){0,3}(usage|session|hourly|daily|weekly|monthly|\w+-hour|free|plan|premium) (\S+ ){0,3}(limits?|quota|allowance)"),
     (UsageLimit, r"(usage|session|hourly|daily|weekly|monthly|\w+-hour|plan|free|subscription|opus|sonnet)[ _](\w+ )?(limit|quota)s?[ _](is |was |has been )?(reached|exceeded|exhausted|hit)"),
-    (UsageLimit, r"out of (\w+ )?usage|free (usage|tier) (exceeded|exhausted)|usagelimit\w*|terminalquotaerror"),
+    (UsageLimit, r"out of (\w+ )?usage|out of free (messages|requests)|free (usage|tier) (exceeded|exhausted)|usagelimit\w*|terminalquotaerror"),
     (UsageLimit, r"(wait for|your) (usage )?limit (to|will) reset|(have|has) no quota"),
     (UsageLimit, r"使用量.*(上限|制限)|上限に達"),
     // Too many requests just now. A long stated wait turns any of these into a usage limit.
@@ -60,7 +60,7 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Overloaded, r"overloaded(_error| errors|$|[.,:;)\x22]| -| ·| right now| or )|overloadederror"),
     (Overloaded, r"(at|over) capacity|capacity (constraints|exceeded)"),
     (Overloaded, r"experiencing (\w+ )?(high|heavy) (demand|load|traffic)|high demand for"),
-    (Overloaded, r"(model|provider|api) is (temporarily |currently )?unavailable|serviceunavailable(error|exception)"),
+    (Overloaded, r"(model|provider|api|claude|codex|gemini) is (temporarily |currently )?unavailable|serviceunavailable(error|exception)"),
     // A login or a key.
     (Auth, r"(invalid|incorrect|missing|no|expired|wrong)[ _](\w+ )?(x-)?api[ _-]?key"),
     (Auth, r"api[ _-]?key (\S+ ){0,3}?(not (valid|set|found|configured)|invalid|missing|expired|rejected|required|revoked)"),
@@ -68,8 +68,8 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Auth, r"missing environment variable: \W?\w*(key|token)\b"),
     (Auth, r"not (logged|signed) in|not authenticated|unauthenticated|unauthorized"),
     (Auth, r"(authentication|authorization|login)[ _]?(is )?(error|failed|required|expired)"),
-    (Auth, r"(failed|unable|not able) to (authenticate|refresh (\w+ )?token)"),
-    (Auth, r"(invalid|missing|no|expired) (auth\w* |valid )(credentials?|information|header)"),
+    (Auth, r"(failed|unable|not able) to (authenticate|log ?in|sign in|refresh (\w+ )?token)|token refresh failed"),
+    (Auth, r"(invalid|missing|no|expired) (auth\w* |valid )(credentials?|information|header)|no credentials found"),
     (Auth, r"could not (load|resolve) (the default )?(credentials|authentication)"),
     (Auth, r"(oauth|access|refresh|auth\w*) (token|session) (\w+ ){0,3}(expired|revoked|invalid(ated)?|used|refreshed)"),
     (Auth, r"invalid_grant|invalid (oauth|bearer|access) token"),
@@ -81,19 +81,23 @@ pub const WORDINGS: &[(Signal, &str)] = &[
 /// error event, or in a line that goes on to give [`ADVICE`].
 #[rustfmt::skip]
 pub const SUBJECTS: &[(Signal, &str)] = &[
-    (Context, r"context (window|length|limit)|reduce the (length|prompt|input)|/compact"),
+    (Context, r"context (window|length|limit|of \d)|reduce the (length|prompt|input)|/compact"),
     (Credit, r"\bcredits?\b|billing|top[ -]up|recharge|\bbalance\b|\bpayment\b|\bfunds\b"),
-    (Auth, r"\b(sign|log)(g?ing)?[ -]?in\b|credentials|authenticat|api key|token (\w+ ){0,2}expired"),
-    (RateLimit, r"too (quickly|fast|frequent)|slow down|throttl|rate[ -]?limit"),
-    (UsageLimit, r"\bquota\b|\ballowance\b|\busage\b|\b(plan|your|request|message) limits?\b|limit reached"),
+    (Auth, r"\b(sign|log)(g?ing|g?ed)?[ -]?in\b|credentials|authenticat|api key|token (\w+ ){0,2}expired"),
+    (RateLimit, r"too (quickly|fast|frequent)|slow down|throttl|rate[ -]?limit|concurren"),
+    (UsageLimit, r"\bquota\b|\ballowance\b|\busage\b|\b(plan|your|request|message) limits?\b|limit reached|the limit for|free trial"),
     (Overloaded, r"(server|service|model|provider)s?\b.*\b(busy|unavailable|overloaded|had an error)"),
-    (Overloaded, r"internal (server )?error|service unavailable|bad gateway|upstream error"),
+    (Overloaded, r"internal (server )?error|service unavailable|bad gateway|upstream error|(high|heavy) load"),
+    (Overloaded, r"error (occurred )?while processing your request"),
 ];
 
 /// What a refusal tells its reader to do or to expect.
 pub const ADVICE: &str = concat!(
     r"please (try|retry|wait|slow|check your|upgrade|add|recharge|top|contact|reduce|use|switch|log|sign|re-)",
     r"|(^|[.,;:-] |or )(try again|upgrade (to|your)|purchase|sorry)|(·|∙|\.|it|will) (resets?|renews?) (at|on|in|\d)",
+    r"|please adjust|you can retry|come back (later|tomorrow)",
+    // Providers address their reader; agents and other programs seldom do.
+    r"|^(you|your|you've|you're)\b[^.]*\b(exceed(s|ed)|exhausted|reached|ended|expired|must|depleted|suspended)\b",
 );
 
 /// Not refused yet.
@@ -125,6 +129,7 @@ pub const THIRD_PARTY: &str = concat!(
     r"^(gh|npm|pnpm|yarn|pip|cargo|curl|wget|remote|docker|ssh|psql|git|kubectl|helm)\b[: ]",
     r"|github api|api\.github\.com|api rate limit exceeded for|secondary rate limit|from daemon|pull rate",
     r"|\bmcp\b|docker|registry|\.git\b|\[browser\]|failed to load resource|failed for (user|')|url: https?://localhost",
+    r"|calling the (describe|list|get|put|create|update|delete)\w+ operation|exceeded for \d+\.\d+\.\d+",
     r"|\b(disk|storage|heap|memory|stack|recursion|thread|file size|upload) (\w+ )?(quota|limit)",
     r"|\b(smtp|stripe|twilio|slack|sendgrid|postgres\w*|mysql|redis|mongo\w*|webhook|database|vercel|netlify)\b",
     r#"|"(get|post|put|patch|delete) /|\b(get|post|put|patch|delete) (/|https?://(localhost|127))"#,
@@ -139,11 +144,14 @@ pub const CONTENT: &str = concat!(
     r"|^[\w.\[\]]+ [:+]?= |^[\w.:!]+\([\x22'`]|(;|=> ?\{|\) \{)$|^\w+: [\x22'].*[\x22'],$",
     // Tests.
     r"|^(✓|✔|√|(not )?ok \d|(pass|fail)(ed)? \S*[/.]|test \S+ \.\.\.|=== run|(expected|received|actual)\b|e {1,3}\w)",
-    r"|\w::test|\b(passed|skipped)( \[.*)?$|assertionerror|\bexpect\(|\(\d+ ?ms\)$",
+    r"|\w::test|\b(passed|skipped)( \[.*)?$|assertionerror|\bexpect\(|::unwrap\(|\(\d+ ?ms\)$",
     // Commits, search hits and compiler messages.
     r"|^(commit |\[\S+ )?[0-9a-f]{7,40}\]? [a-z(]|^merge |^(fix|feat|chore|docs|test|refactor)(\(.*\))?!?: ",
     r"|^[\w./-]+\.[a-z]\w*[:(]\d+[:,)]|^\d+(:|→|\|)\s*[^\d{ ]|^error( ts\d|\[e\d)|^warning: unused",
 );
+
+/// In the stack trace of an error, these show that a test raised it.
+pub const TEST_FRAME: &str = r"\.(test|spec)\.|\btests?/|\btests: ";
 
 /// What introduces an error record: `Error:`, `openai.RateLimitError:`, `Attempt 2 failed:`.
 pub const ERROR_LEAD: &str = concat!(
@@ -154,10 +162,12 @@ pub const ERROR_LEAD: &str = concat!(
 
 /// Words of someone telling what happened or what was built. Refusals do not narrate.
 pub const NARRATION: &str = concat!(
-    r"\b(i|i'm|i've|i'll|let me|let's|because|whether|whose|should|now|previously|yesterday\w*|earlier|todo",
+    r"\b(i|i'm|i've|i'll|let me|let's|because|whether|whose|should|previously|yesterday\w*|earlier|todo",
     r"|tests?|handl(e|es|ed|er|ing)|shows?|says?|said|prints?|displays?|returns?|throws?|raises?|means?",
     r"|detects?|covers?|simulat\w+|mock\w*|avoid\w*|prevent\w*|add(s|ed)?|fix(es|ed)?|implement\w*|updated",
-    r"|wrote|document\w*|refactor\w*|renamed|removed|checked|verified|answer(s|ed)|users|customers|when|if|previous|last (run|night))\b",
+    r"|wrote|document\w*|refactor\w*|renamed|removed|checked|verified|answer(s|ed)|users|customers|^when|when (the|an?|it|its|they|we|you|your)|if|previous|last (run|night))\b",
+    // "Now", but not "right now".
+    r"|(^|[^t] |[^h]t )now\b",
 );
 
 /// After a wording, these make it the topic of a sentence: "rate limit exceeded responses now…".
@@ -165,7 +175,7 @@ pub const TOPIC: &str = concat!(
     r"^\W?(s |errors |responses?|handling|handlers?|banners?|messages?|cases?|logic|paths?|pages?|states?",
     r"|tests?|branch|flow|events?|alerts?|checks?|detection|users|requests|visitors|clients|access|methods?",
     r"|functions?|operators?|endpoints?|routes?|screen|dialog|middleware)\b",
-    r"|^[\w ,'-]*\b(now|no longer|never|correctly|is (shown|handled|returned|raised|thrown|logged|retried|treated))\b",
+    r"|^[\w ,'-]*\b(now \w+|no longer|never|correctly|is (shown|handled|returned|raised|thrown|logged|retried|treated))\b",
 );
 
 /// The agent speaking. No provider says "I".
@@ -174,7 +184,7 @@ pub const FIRST_PERSON: &str = r"(^| )(i|i'm|i've|i'll|i'd|let me) ";
 /// After a wording, these make it the subject of a longer sentence.
 pub const RUNS_ON: &str = concat!(
     r"^( [\w/'-]+){0,4} (is|are|was|were|only|before|but|so)\b",
-    r"|^( [\w/'-]+){2,}, (the|and|so|which|it)\b",
+    r"|^( [\w/'-]+){2,}, (the|and|which|it)\b|^( [\w/'-]+)*, so\b",
 );
 
 /// Just before a wording, these say that it did not happen, or has not yet.
@@ -186,6 +196,7 @@ pub const DENIAL: &str = concat!(
 /// Just after a wording, likewise.
 pub const DENIAL_AFTER: &str = concat!(
     r#"^\w*"? ?[:=] ?(no|none|false|null|0)\b"#,
+    r"|^( \w+){0,2} (not|never) (been )?(hit|reached|exceeded|seen|triggered|encountered|occur)",
     r"|^.{0,36}(なし|無し|ありません|ませんでした|ていない|ていません|てない)",
 );
 

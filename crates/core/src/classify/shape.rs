@@ -8,8 +8,10 @@ use super::rules;
 use super::wording::{self, PROVIDER};
 use crate::lazy_regex;
 
-/// The most words that may come before the wording in a banner's sentence.
+/// The most words that may come before the wording in a banner's sentence, and the same where
+/// nothing in the line points to a provider.
 const LONGEST_OPENING: usize = 9;
+const LONGEST_PLAIN_OPENING: usize = 4;
 /// The most words in a line that does nothing but name a refusal.
 const LONGEST_MENTION: usize = 5;
 
@@ -64,7 +66,7 @@ pub fn undecorated(line: &str) -> &str {
 }
 
 /// `earlier` gives the preceding lines, nearest first. `None` is content.
-pub fn of(line: &str, earlier: impl FnOnce() -> Vec<String>) -> Option<Shape> {
+pub fn of<'a>(line: &str, earlier: impl FnOnce() -> &'a [String]) -> Option<Shape> {
     let text = wording::fold(undecorated(line));
     let lead = || ERROR_LEAD.find(&text).map(|found| found.range());
     let status = || lead().and_then(|_| wording::status(&text)).map(|(_, digits)| digits);
@@ -94,10 +96,10 @@ pub fn of(line: &str, earlier: impl FnOnce() -> Vec<String>) -> Option<Shape> {
             shape => shape,
         },
     };
-    match setting(line, &earlier()) {
+    match setting(line, earlier()) {
         Setting::ToolOutput => None,
         Setting::Quotation if shape != Shape::Denied => Some(Shape::Doubtful),
-        Setting::Indented if shape == Shape::Banner && !PROVIDER.is_match(&text) => None,
+        Setting::Indented if shape != Shape::Record && !PROVIDER.is_match(&text) => None,
         _ => Some(shape),
     }
 }
@@ -112,8 +114,11 @@ fn narrates(text: &[u8]) -> bool {
 
 /// Advice bears a refusal out, however long its sentence, unless someone is telling of it.
 fn is_plain_advice(text: &[u8], found: &Range<usize>, advice: &Range<usize>) -> bool {
-    let told = narrates(&text[..found.start.min(advice.start)])
-        || (found != advice && TOPIC.is_match(&text[found.end..]))
+    let told = narrates(if found.start == 0 && found == advice {
+        &text[..found.end]
+    } else {
+        &text[..found.start.min(advice.start)]
+    }) || (found != advice && TOPIC.is_match(&text[found.end..]))
         || FIRST_PERSON.is_match(text);
     !told && !is_quoted(text, found)
 }
@@ -138,7 +143,8 @@ fn sentence_shape(text: &[u8], found: &Range<usize>) -> Option<Shape> {
         || TOPIC.is_match(after)
         || FIRST_PERSON.is_match(text)
         || (RUNS_ON.is_match(after) && !text[found.clone()].ends_with(b" is"));
-    (!in_name && !told && words(opening) <= LONGEST_OPENING).then_some(Shape::Banner)
+    let longest = if PROVIDER.is_match(text) { LONGEST_OPENING } else { LONGEST_PLAIN_OPENING };
+    (!in_name && !told && words(opening) <= longest).then_some(Shape::Banner)
 }
 
 fn words(text: &[u8]) -> usize {

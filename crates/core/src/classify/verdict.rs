@@ -27,8 +27,8 @@ lazy_regex! {
 pub struct Survey {
     /// With their line numbers, the surest first. At most one needs a person, and one does not.
     pub refusals: Vec<(Refusal, u64)>,
-    /// Lines that name a refusal only to deny it.
-    pub denials: u32,
+    /// Lines that name a refusal only to deny it: one that lifts, then one that needs a person.
+    pub denials: [u32; 2],
 }
 
 pub fn of_run(found: &Evidence, circumstances: &Circumstances) -> Survey {
@@ -84,10 +84,8 @@ fn by_text(
         let (signal, passage) = (sighting.signal()?, sighting.lines.join(" "));
         let confirmed = confirmed(sighting)?;
         // A record that only opens on its first line says nothing there.
-        let first = &sighting.lines[0];
-        let opens = sighting.ruled.or(wording::signal_or_subject(&wording::fold(first))).is_none();
-        let refusal =
-            refusal(signal, if opens { &passage } else { first }, &passage, circumstances);
+        let evidence = if sighting.named.is_some() { &sighting.lines[0] } else { &passage };
+        let refusal = refusal(signal, evidence, &passage, circumstances);
         Some((Refusal { confirmed, ..refusal }, sighting.line))
     };
     // Of equals, the last one is the one that ended the run.
