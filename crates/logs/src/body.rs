@@ -139,7 +139,7 @@ impl Body {
     }
 
     /// The refusals with their places, and the number of lines that denied one.
-    pub fn refusals(self, circumstances: &Circumstances) -> (Vec<(Refusal, Location)>, u32) {
+    pub fn refusals(self, circumstances: &Circumstances) -> (Vec<(Refusal, Location)>, [u32; 2]) {
         let survey = self.scanner.survey(circumstances);
         let locate = |(refusal, line): (Refusal, u64)| {
             let (first, start) = self.stretches.iter().rfind(|(first, _)| *first <= line)?;

@@ -40,7 +40,7 @@ pub struct Cycle {
     pub own_lines: usize,
     pub likeness: Likeness,
     pub refusals: Vec<(Refusal, Location)>,
-    pub denials: u32,
+    pub denials: [u32; 2],
     /// The wrapper chose not to start the agent.
     pub skipped: bool,
     /// It had not ended when the next run in its file started.
@@ -48,6 +48,9 @@ pub struct Cycle {
     /// More than one loop seems to write to its file.
     pub shares_file: bool,
 }
+
+/// Boxed, because they pass from list to list and a copy of them all would double the memory.
+pub type Cycles = Vec<Box<Cycle>>;
 
 /// A stamp, and the instant that it names if it has a date.
 #[derive(Clone, Default)]
@@ -108,12 +111,14 @@ impl Open {
             _ => Outcome::Ok,
         };
         run.summary =
-            status.filter(|status| status.said >= Said::Failed).map(|status| status.words);
+            status.filter(|status| status.said >= Said::Failed).and_then(|status| status.words);
         let written_at = ended.at.or(started.at);
         let (mut refusals, denials) = self.body.refusals(&Circumstances {
             ending: match run.outcome {
                 Outcome::TimedOut => Some(Ending::Exited(124)),
                 Outcome::Failed => Some(Ending::Exited(exit_code.unwrap_or(1))),
+                // After exit 0 a refusal must be the last line, and here the wrapper's lines are.
+                _ if output.own_lines > 0 => None,
                 _ => exit_code.map(Ending::Exited),
             },
             runtime: None,

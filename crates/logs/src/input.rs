@@ -87,3 +87,16 @@ impl Read for Expansion {
         Ok(length)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compression_bomb_is_refused_at_the_stated_limit() {
+        let bomb = zstd::encode_all(&vec![b'x'; 1 << 20][..], 1).unwrap().repeat(300);
+        let mut unpacked = decode(Box::new(Cursor::new(bomb))).unwrap();
+        let error = io::copy(&mut unpacked, &mut io::sink()).unwrap_err();
+        assert!(error.to_string().contains("over 256 MiB and 200 times"), "{error}");
+    }
+}

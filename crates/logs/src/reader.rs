@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use loopwarden_core::classify::Classifier;
 use loopwarden_core::record::{Outcome, Run};
 
-use crate::cycle::{Cycle, Location};
+use crate::cycle::{Cycle, Cycles, Location};
 use crate::dating::{DateOrder, Dating};
 use crate::detect::{self, Reading};
 use crate::files::{self, Family, LogFile};
@@ -55,7 +55,7 @@ pub struct Progress {
 #[derive(Default)]
 pub struct Logs {
     /// By start, the undated ones last.
-    pub(crate) cycles: Vec<Cycle>,
+    pub(crate) cycles: Cycles,
     pub(crate) flats: Vec<Flat>,
     pub(crate) unmatched: Vec<(Location, String)>,
     /// Each family's first file, and how the family was read.
@@ -149,7 +149,7 @@ fn read_families(
     let mut continuations = HashSet::new();
     let mut family_start = 0;
     for (&(family, part), result) in parts.iter().zip(results) {
-        let Part { pieces, continued_in, unreadable, cut } = result?;
+        let Part { mut pieces, continued_in, unreadable, cut } = result?;
         let path = &families[family].parts[part][0].path;
         let shares_file = !pieces.unmatched.is_empty();
         let flat = pieces.flat.filter(|flat| !continuations.contains(&flat.file));
@@ -157,7 +157,8 @@ fn read_families(
         let by_file = readings[family].markers.layout == Layout::Files;
         let was_read = |flat: &Flat| !(flat.is_empty && (by_file || !unreadable.is_empty()));
         logs.flats.extend(flat.filter(was_read).map(|flat| Flat { family, ..flat }));
-        logs.cycles.extend(pieces.cycles.into_iter().map(|cycle| Cycle { shares_file, ..cycle }));
+        pieces.cycles.iter_mut().for_each(|cycle| cycle.shares_file = shares_file);
+        logs.cycles.append(&mut pieces.cycles);
         logs.unmatched.extend(pieces.unmatched);
         logs.unreadable.extend(unreadable);
         logs.cut.extend(cut.then(|| path.clone()));
@@ -301,8 +302,13 @@ fn first_mark(file: &LogFile, markers: &Markers) -> Result<Option<Mark>, Pattern
 /// Where every good run took its time or holds the wrapper's lines, yet has none of the
 /// agent's, the agent's output
 /// goes elsewhere, and its absence says nothing.
-fn notice_absent_output(cycles: &mut [Cycle]) {
-    let good = || cycles.iter().filter(|cycle| cycle.run.outcome == Outcome::Ok && !cycle.skipped);
+fn notice_absent_output(cycles: &mut [Box<Cycle>]) {
+    let good = || {
+        cycles
+            .iter()
+            .map(Box::as_ref)
+            .filter(|cycle| cycle.run.outcome == Outcome::Ok && !cycle.skipped)
+    };
     let is_bare = |cycle: &&Cycle| {
         let worked = cycle.characters == 0 && cycle.elapsed.is_some_and(|it| it.as_secs() >= 30);
         worked || (cycle.characters < 40 && cycle.own_lines >= 2)
@@ -313,7 +319,7 @@ fn notice_absent_output(cycles: &mut [Cycle]) {
 }
 
 /// A run that was still open when a later one started was killed, unless two loops share its file.
-fn notice_overtaking(cycles: &mut [Cycle]) {
+fn notice_overtaking(cycles: &mut [Box<Cycle>]) {
     let latest = cycles.iter().filter_map(|cycle| cycle.run.started_at).max();
     for cycle in cycles.iter_mut().filter(|cycle| cycle.run.outcome == Outcome::Open) {
         cycle.overtaken |= cycle.run.started_at.is_some_and(|started| Some(started) < latest);

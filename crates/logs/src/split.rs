@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use loopwarden_core::classify::Classifier;
 
 use crate::body::Body;
-use crate::cycle::{self, Cycle, Location, Moment, Open};
+use crate::cycle::{self, Cycles, Location, Moment, Open};
 use crate::dating::{Dating, Undated};
 use crate::files::LogFile;
 use crate::flat::{Flat, FlatReader};
@@ -22,7 +22,7 @@ const REMEMBERED_RUNS: usize = 200;
 /// What one part of a family held.
 #[derive(Default)]
 pub struct Pieces {
-    pub cycles: Vec<Cycle>,
+    pub cycles: Cycles,
     pub flat: Option<Flat>,
     /// End markers that no run was open for, with their stamps as logged.
     pub unmatched: Vec<(Location, String)>,
@@ -271,8 +271,13 @@ impl<'a> Splitter<'a> {
         };
         // Of a user's marker, only the groups count.
         if own.is_some() && layout != Layout::Steps && open.closing_lines.len() < 8 {
-            let read = if line.starts_with(b"{") { Body::take } else { Body::scan };
-            read(&mut open.body, &[line, b"\n"].concat(), 1, &self.place);
+            // A plain end marker after a refusal must not look like a run that went on.
+            let whole = [line, b"\n"].concat();
+            if line.starts_with(b"{") {
+                open.body.take(&whole, 1, &self.place);
+            } else if wrapper::reports_failure(line) {
+                open.body.scan(&whole, 1, &self.place);
+            }
             open.closing_lines.push(line.to_vec());
         }
         if open.end.is_none() {
@@ -296,6 +301,6 @@ impl<'a> Splitter<'a> {
         let cycle = open.conclude(self.markers, &self.dating, followed);
         // Only the run just before can be the other half of two loops that interleave.
         self.awaited_ends = if cycle.overtaken { self.awaited_ends + 1 } else { 0 };
-        self.pieces.cycles.push(cycle);
+        self.pieces.cycles.push(Box::new(cycle));
     }
 }

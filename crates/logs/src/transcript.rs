@@ -1,53 +1,90 @@
 //! Reads an agent's JSON lines in a log for what it said and what it spent.
 
 use loopwarden_core::usage::{CostSource, Tokens, Usage};
-use serde_json::Value;
+use memchr::{memchr, memchr2};
+use serde::Deserialize;
 
 /// Every event that reports usage holds this.
 pub const USAGE_MARK: &str = "total_cost_usd";
 
 /// Fields that hold the agent's words and its tools' work, as against ids and statistics.
-const SPOKEN: &[&str] = &["text", "result", "content", "response", "input", "aggregated_output"];
+const SPOKEN: &[&[u8]] = &[b"text", b"result", b"content", b"response", b"aggregated_output"];
 
-/// What a JSON line says, or `None` if it is not one. Two results that say different things are
-/// otherwise nine tenths alike.
+/// What a JSON event says, or `None` if the line is not one. Two results that say different
+/// things are otherwise nine tenths alike. It only skims the line: parsing would triple the cost
+/// of a log of events.
 pub fn words(line: &[u8]) -> Option<Vec<u8>> {
-    fn gather(value: &Value, spoken: bool, words: &mut Vec<u8>) {
-        match value {
-            Value::String(text) if spoken => words.extend(text.bytes().chain([b' '])),
-            Value::Array(items) => items.iter().for_each(|item| gather(item, spoken, words)),
-            Value::Object(fields) => {
-                // A content block has a type and ids; a tool's input is all the agent's own.
-                let whole = spoken && !fields.contains_key("type");
-                for (key, value) in fields {
-                    gather(value, whole || SPOKEN.contains(&key.as_str()), words);
+    let mut rest = Some(line).filter(|line| line.starts_with(b"{\""))?;
+    let (mut words, mut key, mut is_event) = (Vec::new(), &b""[..], false);
+    // All that is inside a tool's input is the agent's own.
+    let (mut depth, mut input_depth) = (0_i64, i64::MAX);
+    while let Some((&byte, after)) = rest.split_first() {
+        rest = after;
+        match byte {
+            b'{' => depth += 1,
+            b'}' if depth == input_depth => (depth, input_depth) = (depth - 1, i64::MAX),
+            b'}' => depth -= 1,
+            b'"' => {
+                let (string, after) = rest.split_at(string_length(rest)?);
+                rest = &after[1..];
+                if rest.starts_with(b":") {
+                    key = string;
+                    is_event |= depth == 1 && matches!(key, b"type" | b"event");
+                    if key == b"input" && rest.starts_with(b":{") {
+                        input_depth = input_depth.min(depth + 1);
+                    }
+                } else if depth >= input_depth || SPOKEN.contains(&key) {
+                    words.extend_from_slice(string);
+                    words.push(b' ');
                 }
             }
             _ => {}
         }
     }
-    let event: Value = line.starts_with(b"{\"").then(|| serde_json::from_slice(line).ok())??;
-    let is_event = ["type", "event"].iter().any(|key| event[key].is_string());
-    let mut words = Vec::new();
-    gather(&event, false, &mut words);
     is_event.then_some(words)
+}
+
+/// The distance to the quotation mark that closes a JSON string.
+fn string_length(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr2(b'"', b'\\', text.get(at..)?)?;
+        if text[at] == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+#[derive(Deserialize)]
+struct Spent {
+    total_cost_usd: f64,
+    num_turns: Option<u32>,
+    usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
 }
 
 /// The usage in a result line, which may follow a logger's prefix.
 pub fn usage(line: &[u8]) -> Option<Usage> {
-    let json = &line[memchr::memchr(b'{', line)?..];
-    let event: Value = serde_json::Deserializer::from_slice(json).into_iter().next()?.ok()?;
-    let cost = event[USAGE_MARK].as_f64().filter(|cost| *cost >= 0.0)?;
-    let count = |name: &str| event["usage"][name].as_u64();
-    Some(Usage {
-        cost_usd: Some(cost),
+    let json = &line[memchr(b'{', line)?..];
+    let spent: Spent = serde_json::Deserializer::from_slice(json).into_iter().next()?.ok()?;
+    (spent.total_cost_usd >= 0.0).then(|| Usage {
+        cost_usd: Some(spent.total_cost_usd),
         cost_source: Some(CostSource::Provider),
-        turns: event["num_turns"].as_u64().and_then(|turns| turns.try_into().ok()),
-        tokens: count("input_tokens").map(|input| Tokens {
-            input,
-            output: count("output_tokens").unwrap_or(0),
-            cache_read: count("cache_read_input_tokens").unwrap_or(0),
-            cache_write: count("cache_creation_input_tokens").unwrap_or(0),
+        turns: spent.num_turns,
+        tokens: spent.usage.map(|counts| Tokens {
+            input: counts.input_tokens,
+            output: counts.output_tokens,
+            cache_read: counts.cache_read_input_tokens,
+            cache_write: counts.cache_creation_input_tokens,
         }),
     })
 }

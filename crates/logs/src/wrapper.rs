@@ -66,13 +66,12 @@ pub struct Line<'a> {
 
 impl Line<'_> {
     pub fn of(line: &[u8]) -> Line<'_> {
-        // `gh run view --log` puts the job and the step before the time.
-        let leads = |stamp: &stamp::Stamp| {
-            let before = &line[..stamp.span.start];
-            before.len() <= 1 || before.ends_with(b"\t") || before.ends_with(b"| ")
-        };
-        let timed =
-            stamp::find(&line[..line.len().min(120)]).filter(leads).map_or(0, |it| it.span.end);
+        // `gh run view --log` puts the job and the step before the time; Docker, the service.
+        let columns = memchr::memchr2_iter(b'\t', b'|', &line[..line.len().min(100)]).take(2);
+        let after = |at: usize| at + 1 + usize::from(line[at] == b'|');
+        let bracketed = line.first().is_some_and(|byte| b"[(".contains(byte));
+        let mut starts = [usize::from(bracketed)].into_iter().chain(columns.map(after));
+        let timed = starts.find_map(|at| stamp::starting_at(line, at)).map_or(0, |it| it.span.end);
         let rest = &line[timed..];
         let tagged = timed > 0 || rest.first().is_some_and(|byte| b"[DINWEFC".contains(byte));
         let tags = tagged.then(|| TAGS.find(rest)).flatten().map_or(0, |tags| tags.end());
@@ -122,7 +121,9 @@ pub fn is_blank(text: &[u8]) -> bool {
 
 /// A hash of a line without its time and its numbers.
 pub fn skeleton(line: &[u8]) -> u64 {
-    let time = stamp::find(line).map_or(0..0, |stamp| stamp.span);
+    // Of a stamp, only the names of days and months need removing, and those come with a colon.
+    let time =
+        memchr::memchr(b':', line).and_then(|_| stamp::find(line)).map_or(0..0, |stamp| stamp.span);
     let mut hasher = DefaultHasher::new();
     let words = [&line[..time.start], &line[time.end..]]
         .into_iter()
@@ -148,7 +149,8 @@ pub enum Said {
 pub struct Status {
     pub said: Said,
     pub exit_code: Option<i32>,
-    pub words: String,
+    /// What it says beyond the exit code.
+    pub words: Option<String>,
     pub stamp: Option<stamp::Stamp>,
 }
 
@@ -196,6 +198,7 @@ pub fn ending(
             Some(old) => Status {
                 exit_code: new.exit_code.or(old.exit_code),
                 stamp: old.stamp.or(new.stamp),
+                words: new.words.or(old.words),
                 ..new
             },
             None => new,
@@ -212,7 +215,12 @@ impl Status {
         let words = String::from_utf8_lossy(Line::of(line).message);
         let words =
             words.trim_start_matches("##[error]").trim_matches(['=', '-', '#', ' ']).to_owned();
-        Status { said, exit_code, words, stamp: stamp::find(line) }
+        Status {
+            said,
+            exit_code,
+            words: Some(words).filter(|_| exit_code.is_none()),
+            stamp: stamp::find(line),
+        }
     }
 }
 
@@ -298,6 +306,6 @@ fn event_status(event: &Value, is_marker: bool, line: &[u8]) -> Option<Status> {
     };
     let fallback = [text(&["subtype"]), text(&["result"]), text(&["status"]), name];
     let words = [reason].into_iter().chain(fallback).find(|it| !it.is_empty() && *it != "success");
-    let words = words.unwrap_or_default().to_owned();
+    let words = words.map(str::to_owned);
     Some(Status { said, exit_code: code, words, stamp: stamp::find(line) })
 }

@@ -66,7 +66,14 @@ pub fn candidates(sample: &[&[u8]]) -> (Option<Mined>, Option<Candidate>) {
         .iter()
         .filter_map(|start| {
             let end = start.partner(&ends);
-            Some((start.score(end.is_some(), sample)?, start, end))
+            // "Starting" yields to "Starting nightly" where that is most of it.
+            let refines = |other: &Shape| {
+                other.key.len() > start.key.len()
+                    && other.key.starts_with(&start.key)
+                    && other.lines.len() * 2 > start.lines.len()
+            };
+            let score = start.score(end.is_some(), sample)?;
+            Some((score - u32::from(starts.iter().any(refines)), start, end))
         })
         .collect();
     scored.sort_by_key(|(score, start, _)| {
@@ -331,7 +338,14 @@ impl Shape<'_> {
 }
 
 fn candidate(start: Option<&Shape>, end: Option<&Shape>) -> Candidate {
-    let shown = |shape: &Shape| format!("\"{}\"", one_line(shape.first().line, 60));
+    let shown = |shape: &Shape| {
+        format!("\"{}\"", {
+            let line = shape.first().line.trim_matches(|c: char| "=-#* ".contains(c));
+            // The time says nothing of the shape, and takes most of the room.
+            let stamp = shape.first().tokens.iter().find(|(token, _)| *token == Token::Stamp);
+            one_line(&stamp.map_or(line.to_owned(), |(_, text)| line.replacen(text, "TIME", 1)), 48)
+        })
+    };
     let (layout, words) = match (start.map(shown), end.map(shown)) {
         (Some(start), Some(end)) => (Layout::Pairs, format!("runs from {start} to {end}")),
         (Some(start), None) => (Layout::Starts, format!("runs that start at {start}")),

@@ -19,6 +19,7 @@ use crate::wrapper::{self, Line, OwnLines};
 
 /// The sample is this much of the start of the newest files.
 const SAMPLE: usize = 2 << 20;
+const SAMPLED_LINES: usize = 60_000;
 const SAMPLED_PARTS: usize = 40;
 
 /// How a family is read, and what to tell the user of that.
@@ -58,7 +59,8 @@ struct Candidate {
 pub fn reading(family: &Family, options: &Options) -> Reading {
     let markers = Markers::given(options.start.as_ref(), options.end.as_ref());
     let parts = sample(family, &markers);
-    let sample: Vec<&[u8]> = parts.iter().flat_map(|part| lines::of(part)).collect();
+    let sample: Vec<&[u8]> =
+        parts.iter().flat_map(|part| lines::of(part)).take(SAMPLED_LINES).collect();
     let dated = sample.iter().filter(|line| line.contains(&b'/') || line.contains(&b'-'));
     let date_order = dated
         .filter_map(|line| DateOrder::proved_by(&stamp::find(&line[..line.len().min(80)])?))

@@ -35,7 +35,7 @@ pub struct Declared {
 impl Declared {
     pub fn judge(
         criteria: &Criteria,
-        cycles: &[Cycle],
+        cycles: &[Box<Cycle>],
         ceiling: Option<Duration>,
         options: &Options,
     ) -> Declared {
@@ -88,7 +88,7 @@ impl Declared {
 }
 
 /// How many runs started after the one that `stamp` names.
-fn started_since(stamp: Timestamp, cycles: &[Cycle]) -> usize {
+fn started_since(stamp: Timestamp, cycles: &[Box<Cycle>]) -> usize {
     let starts = || cycles.iter().filter_map(|cycle| cycle.run.started_at);
     let distance = |start: &Timestamp| start.duration_since(stamp).abs();
     let writer = starts().min_by_key(distance).filter(|start| distance(start) <= TOLERANCE);

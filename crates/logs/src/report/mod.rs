@@ -41,6 +41,19 @@ pub struct Criteria {
     pub least_output: u64,
 }
 
+impl Default for Criteria {
+    fn default() -> Criteria {
+        Criteria {
+            since_days: None,
+            timeout: None,
+            runs_per_day: None,
+            stale_after: None,
+            interval_file: None,
+            least_output: 80,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Healthy,
@@ -68,7 +81,7 @@ pub struct Report {
 }
 
 struct Entry {
-    cycle: Cycle,
+    cycle: Box<Cycle>,
     problems: Vec<(Finding, Location)>,
     notes: Vec<String>,
     /// It has no end, and is not still running.
@@ -120,7 +133,7 @@ impl Report {
             let mut entry =
                 Entry { cycle, problems: Vec::new(), notes: Vec::new(), abandoned: false };
             entry.judge_ending(ceiling, now, &zone);
-            entry.judge_output(entries.last().map(|previous| &previous.cycle), criteria);
+            entry.judge_output(entries.last().map(|previous| &*previous.cycle), criteria);
             entry.add_notes(criteria);
             entries.push(entry);
         }
@@ -228,7 +241,7 @@ impl Entry {
             !matches!(cycle.run.outcome, Outcome::Open | Outcome::Lost)
                 && cycle.characters >= health::SHORTEST_REPEAT
         };
-        if let Some(previous) = previous.filter(comparable).filter(|_| comparable(&&self.cycle)) {
+        if let Some(previous) = previous.filter(comparable).filter(|_| comparable(&&*self.cycle)) {
             self.report(health::repeated_output(&previous.likeness, &self.cycle.likeness));
         }
     }
@@ -250,10 +263,13 @@ impl Entry {
         if cycle.skipped {
             self.notes.push("the wrapper skipped this run".into());
         }
-        if cycle.denials > 0 && cycle.refusals.is_empty() {
-            let lines = count(cycle.denials as usize, "line");
-            self.notes
-                .push(format!("ignored {lines} saying that there was no limit or login failure"));
+        for (login, what) in [(false, "limit"), (true, "login failure")] {
+            let denials = cycle.denials[usize::from(login)] as usize;
+            let found = cycle.refusals.iter().any(|(it, _)| it.signal.needs_a_person() == login);
+            if denials > 0 && !found {
+                self.notes
+                    .push(format!("ignored {} saying there was no {what}", count(denials, "line")));
+            }
         }
         let Some(elapsed) = cycle.elapsed.filter(|_| cycle.run.exit_code == Some(0)) else {
             return;
@@ -364,9 +380,8 @@ fn notes(entries: &[Entry], logs: &Logs) -> Vec<String> {
         runs().filter(|run| run.outcome == Outcome::Refused && run.exit_code == Some(0)).count();
     if hidden > 0 {
         notes.push(format!(
-            "rc=0 is logged for {} that the provider refused, so the wrapper may be losing the exit \
-             code; save it with rc=$? before any other command, $(date) included",
-            count(hidden, "run")
+            "rc=0 is logged for {}, so the wrapper may be losing the exit code",
+            count(hidden, "refused run")
         ));
     }
     if entries.iter().any(|entry| !entry.cycle.holds_output) {

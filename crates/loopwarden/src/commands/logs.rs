@@ -57,7 +57,8 @@ pub struct Args {
     next_interval_file: Option<PathBuf>,
 
     /// A run with less output than this did nothing
-    #[arg(long, value_name = "CHARS", default_value_t = 80, allow_negative_numbers = true)]
+    #[arg(long, value_name = "CHARS", allow_negative_numbers = true)]
+    #[arg(default_value_t = Criteria::default().least_output as i64)]
     min_output: i64,
 
     /// A Python-style regex for the line that starts a run, with a group named ts

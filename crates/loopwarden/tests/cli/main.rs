@@ -4,11 +4,14 @@
 mod authoring;
 mod bad_input;
 mod checkpoints;
+mod classify;
 mod crashes;
 mod drafting;
 mod first_steps;
 mod honest_green;
 mod limits;
+mod logs;
+mod loopguard;
 mod monitor;
 mod rounds;
 mod runtimes;
