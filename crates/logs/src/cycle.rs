@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Time;
-use loopwarden_core::classify::Circumstances;
 use loopwarden_core::likeness::Likeness;
 use loopwarden_core::record::{Ending, Outcome, Run, Trigger};
 use loopwarden_core::refusal::Refusal;
@@ -113,18 +112,14 @@ impl Open {
         run.summary =
             status.filter(|status| status.said >= Said::Failed).and_then(|status| status.words);
         let written_at = ended.at.or(started.at);
-        let (mut refusals, denials) = self.body.refusals(&Circumstances {
-            ending: match run.outcome {
-                Outcome::TimedOut => Some(Ending::Exited(124)),
-                Outcome::Failed => Some(Ending::Exited(exit_code.unwrap_or(1))),
-                // After exit 0 a refusal must be the last line, and here the wrapper's lines are.
-                _ if output.own_lines > 0 => None,
-                _ => exit_code.map(Ending::Exited),
-            },
-            runtime: None,
-            now: written_at.unwrap_or(dating.now),
-            zone: dating.zone.clone(),
-        });
+        let ending = match run.outcome {
+            Outcome::TimedOut => Some(Ending::Exited(124)),
+            Outcome::Failed => Some(Ending::Exited(exit_code.unwrap_or(1))),
+            // After exit 0 a refusal must be the last line, and here the wrapper's lines are.
+            _ if output.own_lines > 0 => None,
+            _ => exit_code.map(Ending::Exited),
+        };
+        let (mut refusals, denials) = self.body.refusals(&dating.circumstances(ending, written_at));
         if written_at.is_none() {
             // "Resets 4am" names no instant in a run of unknown date.
             refusals.iter_mut().for_each(|(refusal, _)| refusal.resets_at = None);

@@ -4,6 +4,8 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use loopwarden_core::calendar;
+use loopwarden_core::classify::Circumstances;
+use loopwarden_core::record::Ending;
 
 use crate::stamp::{Day, Stamp, Zone};
 
@@ -79,6 +81,20 @@ impl Dating {
             }),
         }
         .ok_or(Undated::NoDate)
+    }
+
+    /// For the classifier: output of unknown runtime that was written `at` that time, or else now.
+    pub fn circumstances(
+        &self,
+        ending: Option<Ending>,
+        at: Option<Timestamp>,
+    ) -> Circumstances<'static> {
+        Circumstances {
+            ending,
+            runtime: None,
+            now: at.unwrap_or(self.now),
+            zone: self.zone.clone(),
+        }
     }
 
     fn on(&self, date: Date, stamp: &Stamp, previous: Option<Timestamp>) -> Option<Timestamp> {

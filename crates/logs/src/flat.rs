@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use loopwarden_core::classify::{Circumstances, Classifier, Scanner};
+use loopwarden_core::classify::{Classifier, Scanner};
 use loopwarden_core::record::Stream;
 use loopwarden_core::refusal::Refusal;
 
@@ -99,13 +99,7 @@ impl FlatReader {
             None => (self.inline.lines, self.inline.past.or(self.inline.latest)),
         };
         let last = last.filter(|_| self.ambiguous.is_none());
-        let circumstances = Circumstances {
-            ending: None,
-            runtime: None,
-            now: dating.now,
-            zone: dating.zone.clone(),
-        };
-        let mut refusals = self.scanner.survey_anywhere(&circumstances).refusals;
+        let mut refusals = self.scanner.survey_anywhere(&dating.circumstances(None, None)).refusals;
         // When the line was written is not known, so neither is the day of its reset.
         refusals.iter_mut().for_each(|(refusal, _)| refusal.resets_at = None);
         Flat {

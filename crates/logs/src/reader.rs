@@ -168,7 +168,7 @@ fn read_families(
             let cycles = &mut logs.cycles[family_start..];
             let reading = Reading { runs: cycles.len(), ..readings[family].clone() };
             if reading.found.is_some() {
-                notice_absent_output(cycles);
+                notice_absent_output(cycles, reading.markers.layout);
             }
             logs.readings.push((families[family].parts[0][0].path.clone(), reading));
             family_start = logs.cycles.len();
@@ -302,7 +302,7 @@ fn first_mark(file: &LogFile, markers: &Markers) -> Result<Option<Mark>, Pattern
 /// Where every good run took its time or holds the wrapper's lines, yet has none of the
 /// agent's, the agent's output
 /// goes elsewhere, and its absence says nothing.
-fn notice_absent_output(cycles: &mut [Box<Cycle>]) {
+fn notice_absent_output(cycles: &mut [Box<Cycle>], layout: Layout) {
     let good = || {
         cycles
             .iter()
@@ -310,8 +310,8 @@ fn notice_absent_output(cycles: &mut [Box<Cycle>]) {
             .filter(|cycle| cycle.run.outcome == Outcome::Ok && !cycle.skipped)
     };
     let is_bare = |cycle: &&Cycle| {
-        let worked = cycle.characters == 0 && cycle.elapsed.is_some_and(|it| it.as_secs() >= 30);
-        worked || (cycle.characters < 40 && cycle.own_lines >= 2)
+        let worked = layout == Layout::Ends || cycle.elapsed.is_some_and(|it| it.as_secs() >= 30);
+        (worked && cycle.characters == 0) || (cycle.characters < 40 && cycle.own_lines >= 2)
     };
     if good().count() > 0 && good().filter(is_bare).count() * 10 >= good().count() * 9 {
         cycles.iter_mut().for_each(|cycle| cycle.holds_output = false);

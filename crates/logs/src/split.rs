@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use loopwarden_core::classify::Classifier;
+use loopwarden_core::record::Stream;
 
 use crate::body::Body;
 use crate::cycle::{self, Cycles, Location, Moment, Open};
@@ -59,8 +60,8 @@ pub struct Splitter<'a> {
 enum AfterEnd {
     /// Its output, which the wrapper held back.
     Output,
-    /// The next line may give its exit code.
-    ExitCode,
+    /// The next line may give its exit code, or say that it was refused.
+    Remark,
     Nothing,
 }
 
@@ -98,7 +99,7 @@ impl<'a> Splitter<'a> {
     pub fn enter(&mut self, file: &LogFile, only_open_run: bool) {
         self.place = Location { file: file.path.clone(), line: 1 };
         self.continuing = only_open_run;
-        if self.after_end == AfterEnd::ExitCode {
+        if self.after_end == AfterEnd::Remark {
             self.after_end = AfterEnd::Nothing;
         }
     }
@@ -191,12 +192,14 @@ impl<'a> Splitter<'a> {
             Some(open) if open.end.is_none() || self.after_end == AfterEnd::Output => {
                 open.body.take(block, count, &self.place);
             }
-            Some(open) if self.after_end == AfterEnd::ExitCode => {
-                let gives_code = |line: &&[u8]| {
-                    line.len() < 80 && line.to_ascii_lowercase().windows(4).any(|it| it == b"exit")
-                };
-                open.closing_lines
-                    .extend(lines::of(block).next().filter(gives_code).map(<[u8]>::to_vec));
+            Some(open) if self.after_end == AfterEnd::Remark => {
+                let next = &block[..=lines::around(block, 0).end];
+                let gives_code = next.to_ascii_lowercase().windows(4).any(|it| it == b"exit");
+                if gives_code && next.len() < 80 {
+                    open.closing_lines.push(next.trim_ascii_end().to_vec());
+                } else if is_refusal(next, self.classifier, &self.dating) {
+                    open.body.scan(next, 1, &self.place);
+                }
                 self.after_end = AfterEnd::Nothing;
             }
             _ => {}
@@ -286,7 +289,7 @@ impl<'a> Splitter<'a> {
                 Layout::Pairs if own.is_some() && open.body.output(own).characters == 0 => {
                     AfterEnd::Output
                 }
-                Layout::Pairs => AfterEnd::ExitCode,
+                Layout::Pairs => AfterEnd::Remark,
                 _ => AfterEnd::Nothing,
             };
         }
@@ -303,4 +306,10 @@ impl<'a> Splitter<'a> {
         self.awaited_ends = if cycle.overtaken { self.awaited_ends + 1 } else { 0 };
         self.pieces.cycles.push(Box::new(cycle));
     }
+}
+
+fn is_refusal(line: &[u8], classifier: &Classifier, dating: &Dating) -> bool {
+    let mut scanner = classifier.scanner();
+    scanner.feed(Stream::Stdout, line);
+    scanner.finish(&dating.circumstances(None, None)).is_some_and(|refusal| refusal.confirmed)
 }

@@ -13,6 +13,10 @@ pub const LONGEST_LINE: usize = 400;
 /// How many of a run's last lines may say how it ended.
 const CLOSING_LINES: usize = 15;
 
+/// What wrappers that log JSON call the exit code.
+pub const EXIT_FIELDS: &[&str] =
+    &["exitCode", "exit_code", "rc", "exit", "returncode", "exit_status"];
+
 macro_rules! subjects {
     () => {
         concat!(
@@ -37,7 +41,7 @@ lazy_regex! {
     );
     EXIT_CODE = concat!(
         r"\b(?:rc|exit(?:ed)?(?: with)?(?: error| non-?zero)?(?: exit)?[ _]?(?:code|status)?",
-        r"|(?:return|error)[ _]?code|with (?:code|status)|status=|code=)[ =:(\x22]{0,3}(-?\d{1,3})\b",
+        r"|(?:return|error)[ _]?code|with (?:code|status)|returned|status=|code=)[ =:(\x22]{0,3}(-?\d{1,3})\b",
     );
     TIMED_OUT = concat!(
         r"timed out|timeout (reached|exceeded|expired|after)|(result|status|reason)\W+timeout",
@@ -99,7 +103,11 @@ impl OwnLines {
                     message.len() >= 50 && message.ends_with(b".") && !message.ends_with(b"..");
                 let subject =
                     || message.len() < 50 && SUBJECT.is_match(&message.to_ascii_lowercase());
-                !sentence && (!prefix.is_empty() || SETTING.is_match(message) || subject())
+                let is_markdown =
+                    [b"- ", b"* ", b"# ", b"##", b"**"].iter().any(|it| message.starts_with(*it));
+                !sentence
+                    && !is_markdown
+                    && (!prefix.is_empty() || SETTING.is_match(message) || subject())
             }
         };
         OwnLines(seen.into_iter().filter(|(_, seen)| is_own(seen)).map(|(hash, _)| hash).collect())
@@ -276,8 +284,8 @@ fn event_status(event: &Value, is_marker: bool, line: &[u8]) -> Option<Status> {
         |names: &[&str]| names.iter().map(|name| &event[name]).find(|value| !value.is_null());
     let text = |names: &[&str]| field(names).and_then(Value::as_str).unwrap_or_default();
     let flag = |names: &[&str]| field(names).and_then(Value::as_bool);
-    let code = field(&["exitCode", "exit_code", "rc", "exit", "returncode", "exit_status"]);
-    let code = code.and_then(Value::as_i64).and_then(|code| i32::try_from(code).ok());
+    let number = |code: &Value| code.as_f64().or_else(|| code.as_str()?.parse().ok());
+    let code = field(EXIT_FIELDS).and_then(number).map(|code| code as i32);
     let name = text(&["event", "type", "msg", "message"]);
     let is_result = name == "result" || matches!(name, "turn.completed" | "turn.failed");
     if !is_marker && !is_result && code.is_none() {

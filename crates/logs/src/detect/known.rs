@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::Candidate;
 use super::tokens::{END_WORDS, START_WORDS, STRONG_UNITS};
 use crate::markers::Layout;
+use crate::wrapper::EXIT_FIELDS;
 
 lazy_regex! {
     UNIT_START = r" systemd\[\d+\]: (Starting|Started) (.+?)\.*$";
@@ -122,7 +123,7 @@ pub fn events(sample: &[&[u8]]) -> Option<Candidate> {
     let event = |parts: Vec<String>| {
         format!(r#"^\{{.*"{key}": ?"(?i:[\W_\d]*{}[\W_\d]*)""#, parts.join(r"[\W_\d]*"))
     };
-    let ending = format!("(?:{}|error|timeout|success|ok|skip|skipped)", END_WORDS.join("|"));
+    let ending = format!("(?:{}|error|timeout|skip|skipped)", END_WORDS.join("|"));
     let or_ending = |word: &String| {
         if START_WORDS.contains(&word.as_str()) { ending.clone() } else { escape(word) }
     };
@@ -135,6 +136,24 @@ pub fn events(sample: &[&[u8]]) -> Option<Candidate> {
         start: Some(event(words.iter().map(|word| escape(word)).collect())),
         end: has_ends.then_some(end),
         needles: vec![format!("\"{key}\":")],
+        runs,
+    })
+}
+
+/// A wrapper that logs one JSON record for each run, with its exit code.
+pub fn records(sample: &[&[u8]]) -> Option<Candidate> {
+    let objects = sample.iter().filter(|line| line.starts_with(b"{\""));
+    let objects: Vec<Value> =
+        objects.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+    let with = |field: &&str| objects.iter().filter(|record| !record[field].is_null()).count();
+    let field = EXIT_FIELDS.iter().copied().max_by_key(with)?;
+    let (runs, mark) = (with(&field), format!("\"{field}\":"));
+    (runs * 2 > objects.len()).then(|| Candidate {
+        words: "one JSON record for each run".into(),
+        layout: Layout::Ends,
+        start: None,
+        end: Some(format!(r"^\{{.*{mark}")),
+        needles: vec![mark],
         runs,
     })
 }

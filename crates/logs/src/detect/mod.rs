@@ -113,7 +113,7 @@ fn candidates(sample: &[&[u8]]) -> (Option<Candidate>, Option<Candidate>) {
         }
         (Some(outer), _) => (Some(outer), None),
         (None, Some(mined)) if mined.is_sure => (Some(mined.candidate), rival),
-        (None, mined) => match known::events(sample) {
+        (None, mined) => match known::events(sample).or_else(|| known::records(sample)) {
             Some(events) => (Some(events), None),
             None => match mined {
                 Some(mined) => (Some(mined.candidate), rival),

@@ -11,7 +11,7 @@ pub const START_WORDS: &[&str] = &[
 #[rustfmt::skip]
 pub const END_WORDS: &[&str] = &[
     "end", "ended", "finish", "finished", "done", "complete", "completed", "exit", "exited",
-    "failed", "succeeded", "timed", "stopped", "rc",
+    "failed", "succeeded", "timed", "stopped", "rc", "success", "ok",
 ];
 /// What a loop counts.
 pub const STRONG_UNITS: &[&str] =
@@ -58,6 +58,8 @@ pub fn of(line: &str, stamp: Option<Range<usize>>) -> Vec<(Token, &str)> {
                     at += first.len_utf8();
                     continue;
                 }
+                // As a field it gives a verdict; as a heading it may stand anywhere in a run.
+                None if rest.starts_with("status=") => (Token::Ending, "status"),
                 None if first.is_ascii_alphanumeric() => word(run(&|c| c.is_ascii_alphanumeric())),
                 None if first.is_alphanumeric() => {
                     word(run(&|c| !c.is_ascii() && c.is_alphanumeric()))

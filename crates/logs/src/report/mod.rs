@@ -2,6 +2,7 @@
 
 mod interval;
 mod json;
+mod markerless;
 mod text;
 
 use std::path::PathBuf;
@@ -13,12 +14,12 @@ use loopwarden_core::finding::{Answer, Finding, Kind, Severity};
 use loopwarden_core::record::Outcome;
 use loopwarden_core::silence::{self, Allowance};
 use loopwarden_core::text::count;
-use loopwarden_core::{calendar, duration, health};
+use loopwarden_core::{duration, health};
 
 use crate::cycle::{Cycle, Location};
-use crate::flat::Flat;
 use crate::reader::{Logs, Options};
 use interval::Declared;
+use markerless::FlatEntry;
 
 pub use text::Style;
 
@@ -88,14 +89,6 @@ struct Entry {
     abandoned: bool,
 }
 
-struct FlatEntry {
-    flat: Flat,
-    silence: Option<Duration>,
-    stale: Option<Finding>,
-    limit: Option<(Finding, u64)>,
-    login: Option<(Finding, u64)>,
-}
-
 impl Report {
     /// Times are shown, and days are counted, in `zone`.
     pub fn new(mut logs: Logs, options: &Options, criteria: &Criteria, zone: TimeZone) -> Report {
@@ -117,7 +110,7 @@ impl Report {
                 None => silence::judge(&starts, allowance, now, &zone),
             });
         let flats =
-            judge_flats(std::mem::take(&mut logs.flats), starts.last(), criteria, now, &zone);
+            markerless::judge(std::mem::take(&mut logs.flats), starts.last(), criteria, now, &zone);
 
         let read = cycles.len();
         if let Some(days) = criteria.since_days {
@@ -290,56 +283,6 @@ impl Entry {
             .iter()
             .any(|(it, _)| it.severity == Severity::Page && kinds.contains(&it.kind))
     }
-}
-
-impl FlatEntry {
-    fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let refusals = [&self.limit, &self.login].into_iter().flatten();
-        self.stale.iter().chain(refusals.map(|(finding, _)| finding))
-    }
-}
-
-fn judge_flats(
-    flats: Vec<Flat>,
-    last_start: Option<&Timestamp>,
-    criteria: &Criteria,
-    now: Timestamp,
-    zone: &TimeZone,
-) -> Vec<FlatEntry> {
-    let limit = criteria.stale_after.filter(|limit| !limit.is_zero());
-    let mut newest = std::collections::HashMap::new();
-    for flat in &flats {
-        let last: &mut Option<Timestamp> = newest.entry(flat.family).or_default();
-        *last = flat.last_activity.max(*last);
-    }
-    let judge = |flat: Flat| {
-        let silence =
-            flat.last_activity.filter(|&at| at <= now).map(|at| duration::between(at, now));
-        // An old file says nothing against a loop that is alive in another.
-        let superseded = |limit| {
-            newest[&flat.family] > flat.last_activity
-                || last_start.is_some_and(|&at| duration::between(at, now) <= limit)
-        };
-        let stale = limit
-            .zip(flat.last_activity)
-            .filter(|&(limit, _)| silence > Some(limit) && !superseded(limit));
-        let stale = stale.map(|(limit, last)| {
-            let [silence, limit] = [duration::between(last, now), limit].map(duration::format);
-            let last = calendar::minute(last, zone);
-            Finding::page(
-                Kind::Missed,
-                format!(
-                    "nothing has been logged for {silence} (last line {last}; {limit} is allowed)"
-                ),
-            )
-        });
-        let [limit, login] = [false, true].map(|login| {
-            let found = flat.refusals.iter().find(|(it, _)| it.signal.needs_a_person() == login);
-            found.map(|(refusal, line)| (health::refused(refusal, zone), *line))
-        });
-        FlatEntry { flat, silence, stale, limit, login }
-    };
-    flats.into_iter().map(judge).collect()
 }
 
 fn suggestion(entries: &[Entry], criteria: &Criteria) -> Option<String> {
