@@ -164,6 +164,8 @@ fn a_terminal_gets_colour_and_none_of_the_logs_own_escapes() {
         let mut command = sandbox.loopwarden(&["logs", "."]);
         command.args(NOW).env("NO_COLOR", no_color);
         let shown = Terminal::start(command, 100).wait_for("losing the exit code");
+        // A busy machine has time to draw the progress bar, which erases its line.
+        let shown = shown.replace("\x1b[K", "");
         assert_eq!(shown.contains('\x1b'), no_color.is_empty(), "{shown:?}");
         assert!(
             !["owned", "[2J", "[5m", "\u{9b}", "\x08"].iter().any(|it| shown.contains(it)),
