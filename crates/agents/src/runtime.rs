@@ -1,7 +1,7 @@
 //! The one interface behind which every agent CLI stands.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ pub trait Runtime: Sync {
         let (login, files) = (self.login(), self.login_files(environment));
         let keys = login.selectors.iter().copied().filter(|name| name.ends_with("_API_KEY"));
         let key = login.billed_key.into_iter().chain(keys).find(|it| environment.get(it).is_some());
-        match (key, files.iter().find(|file| file.is_file())) {
+        match (key, files.iter().find(|file| holds_a_secret(file))) {
             (Some(key), _) => Found::Key(key),
             _ if (login.has_subscription)(environment) => Found::Subscription,
             (_, Some(file)) => Found::File(file.clone()),
@@ -110,6 +110,12 @@ pub trait Runtime: Sync {
     fn installed(&self) -> Option<PathBuf> {
         which::which(self.program()?).ok()
     }
+}
+
+/// A CLI creates its file of logins on its first run, with none in it.
+fn holds_a_secret(file: &Path) -> bool {
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    [r#""key""#, r#""apiKey""#, r#""access"#, r#""refresh"#].iter().any(|it| text.contains(it))
 }
 
 /// What a CLI tells of its cost, and so how a budget can bind it.

@@ -92,10 +92,12 @@ impl Wizard {
             rounds.ok_or("give a whole number from 1 to 1000".into())
         })?;
         self.set("maxIterations", rounds);
-        let unpriced = model
-            .iter()
-            .chain(&escalation)
-            .find(|model| worker.costing() == Costing::Tokens && prices.get(model).is_none());
+        let unpriced = model.iter().chain(&escalation).find(|model| prices.get(model).is_none());
+        let unpriced = match (worker.costing(), unpriced) {
+            (Costing::Unknown, _) => Some("this agent reports no cost".to_owned()),
+            (Costing::Tokens, Some(model)) => Some(format!("config.toml has no price for {model}")),
+            _ => None,
+        };
         let question = "The most to spend on one loop, in dollars, or none";
         let offered = self.now(
             "maxCostUsd",
@@ -103,10 +105,10 @@ impl Wizard {
         );
         let cap = self.asker.text(question, &offered, |answer| {
             let usd = answer.trim_start_matches('$').parse::<f64>().ok();
-            match (usd.filter(|usd| usd.is_finite() && *usd > 0.0), unpriced) {
+            match (usd.filter(|usd| usd.is_finite() && *usd > 0.0), &unpriced) {
                 _ if answer.eq_ignore_ascii_case(NONE) => Ok(None),
-                (Some(_), Some(model)) => {
-                    Err(format!("a cap needs a price for {model} in config.toml; answer none"))
+                (Some(_), Some(why)) => {
+                    Err(format!("no cap could be held, because {why}; answer none"))
                 }
                 (usd, _) => usd.map(Some).ok_or("give a number above 0, or none".into()),
             }
@@ -164,7 +166,8 @@ impl Wizard {
         if choices.iter().all(|(value, _)| *value != now) {
             choices.push((&now, "as it is set up now"));
         }
-        let provider = self.choose("What does an unfinished loop open for you?", &choices, &now)?;
+        let provider =
+            self.choose("How does a loop that ends unfinished hand over to you?", &choices, &now)?;
         if provider != now {
             self.set("hitlOnFailure", provider != NONE);
             if provider != NONE {
@@ -188,6 +191,9 @@ impl Wizard {
             .collect();
         choices.sort_by_key(|(_, remark)| *remark);
         let now = self.now(key, usual.map_or("", |runtime| runtime.name()));
+        if !self.now("agentCommand", "").is_empty() {
+            choices.push(("command", "your agentCommand"));
+        }
         let name = self.choose(question, &choices, &now)?;
         self.set(key, name);
         runtime_named(name).context("no such runtime")

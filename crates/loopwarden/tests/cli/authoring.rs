@@ -36,6 +36,7 @@ fn every_template_passes_the_preflight_and_is_never_green_unfinished() {
         sandbox.run(&["init", "sum", "--goal", "Add up", "--template", template]).exits(0);
         let ran = sandbox.commit().worker(FIX).run_loop(&[]).exits(code);
         assert!(!ran.stderr.contains("warning: GOAL") && !ran.stderr.contains("warning: verify"));
+        assert_eq!(sandbox.calls().is_empty(), code == 2, "{template}");
         let mode = json_in(&sandbox, &format!("{BUNDLE}/loop.json"))["mode"].clone();
         assert_eq!(mode == "reverse", template == "reverse");
     }
@@ -157,6 +158,17 @@ fn the_plain_wizard_asks_again_after_a_wrong_answer_and_enter_keeps_what_is_set(
         json_in(&sandbox, &format!("{BUNDLE}/loop.json"))["verify"],
         format!("bash {BUNDLE}/verify.sh")
     );
+}
+
+#[test]
+fn the_wizard_keeps_a_command_runtime_and_takes_no_cap_for_it() {
+    let sandbox = Sandbox::new();
+    let defaults =
+        json!({"runtime": "command", "agentCommand": ["cat"], "postQualityReview": false});
+    sandbox.write(PROFILE, json!({"defaults": defaults}).to_string());
+    setup(&sandbox, &[], "\n\n\n\n\n5\n\n\n").exits(0).says("reports no cost");
+    let defaults = &json_in(&sandbox, PROFILE)["defaults"];
+    assert_eq!([&defaults["runtime"], &defaults["maxCostUsd"]], [&json!("command"), &Value::Null]);
 }
 
 #[test]

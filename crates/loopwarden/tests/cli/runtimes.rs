@@ -23,6 +23,8 @@ fn agent_check_fails_until_the_runtime_is_installed_and_has_a_login() {
     let ran = Ran::of(check().env("OPENROUTER_API_KEY", "hunter2")).exits(0).says("not tried");
     assert!(!ran.stdout.contains("hunter2"));
     sandbox.write("../.pi/agent/auth.json", "{}");
+    Ran::of(&mut check()).exits(1);
+    sandbox.write("../.pi/agent/auth.json", r#"{"openrouter": {"key": "made-up"}}"#);
     Ran::of(&mut check()).exits(0).says("auth.json");
     sandbox.run(&["doctor", "pie"]).exits(1).says("opencode, pi");
 }

@@ -4,6 +4,7 @@
 mod claude;
 mod codex;
 mod others;
+mod read_only;
 mod stage;
 #[allow(dead_code, unused_imports, reason = "shared with the other suite, which uses all of it")]
 #[path = "../cli/support/mod.rs"]

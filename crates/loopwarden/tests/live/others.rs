@@ -1,14 +1,11 @@
 //! OpenCode, Pi, Cline and Gemini CLI, headless. Run these with `scripts/live-tests --others`.
 
 use std::process::Command;
-use std::time::Duration;
 
-use loopwarden_agents::{
-    Agent, Caller, Environment, Options, Prices, Role, Task, accounts_for, runtime_named,
-};
-use loopwarden_process::{Interrupt, Supervisor};
+use loopwarden_agents::{Reply, runtime_named};
 use serde_json::{Value, json};
 
+use crate::read_only;
 use crate::stage::{Stage, fixing};
 use crate::support::*;
 
@@ -66,22 +63,8 @@ impl Cli {
         command
     }
 
-    /// Calls it as a judge, with nothing there to undo what it changes.
-    fn judge(&self) -> loopwarden_agents::Reply {
-        let (runtime, options) = (runtime_named(self.runtime).unwrap(), Options::default());
-        let accounts = accounts_for(runtime, &options, &[], &Environment::default(), false);
-        let mut account = accounts.unwrap().remove(0);
-        for (name, value) in self.command(json!({})).get_envs() {
-            account.environment.set(name.to_str().unwrap(), value.unwrap());
-        }
-        let agent =
-            Agent { runtime, model: Some(self.model.into()), effort: None, options, account };
-        let patience = Duration::from_mins(4);
-        let task = Task::new("Judge @sum.txt.", &self.stage.sandbox.repo, patience, patience);
-        let supervisor = Supervisor::new(BINARY.into(), Interrupt::default());
-        let (classifier, prices) = (Default::default(), Prices::default());
-        let caller = Caller { supervisor: &supervisor, classifier: &classifier, prices: &prices };
-        caller.call(&agent, &Task { role: Role::Judge, ..task }, &mut |_| {})
+    fn judge(&self) -> Reply {
+        read_only::judge(&self.command(json!({})), self.runtime, self.model, None)
     }
 }
 
@@ -93,8 +76,10 @@ fn fixes_a_failing_test(runtime: &'static str) {
     let cli = Cli::new(runtime, fixing());
     cli.stage.sandbox.run(&["init", "other"]).exits(0);
     Ran::of(&mut cli.command(json!({"reasoningEffort": "low"}))).exits(0);
+    let listings = ["steer loopwarden loops", "Available skills: loopwarden"];
+    let lists_skill = listings.iter().any(|listing| cli.stage.requests().contains(listing));
     // Pi reads a project's skills only once the user has trusted it.
-    assert_eq!(cli.stage.requests().contains("steer loopwarden loops"), runtime != "pi");
+    assert_eq!(lists_skill, runtime != "pi");
     has(&cli.stage.requests(), "want 5, got 0");
     let record = &cli.stage.sandbox.records("log.ndjson")[0];
     let usage = &record["usage"];
