@@ -164,11 +164,11 @@ impl Caller<'_> {
         let cut_off = matches!(ended.ending, Ending::Stopped(_) | Ending::Signalled(_));
         let cost = match usage.cost_usd {
             Some(usd) if reading.usage_is_final || !cut_off => Cost::Known(usd),
-            None if budget_usd.is_some() && is_unpriced(&usage) => Cost::Unknown,
+            None if budget_usd.is_some() && is_unpriced(&usage) => Cost::Unknown(0.0),
             seen if cut_off && fault.is_some() => Cost::AtLeast(seen.unwrap_or(0.0)),
             None if fault.is_some() && reading.tools_used == 0 => Cost::Known(0.0),
             None if fault.is_some() => Cost::AtLeast(0.0),
-            seen => seen.map_or(Cost::Unknown, Cost::AtLeast),
+            seen => seen.map_or(Cost::Unknown(0.0), Cost::AtLeast),
         };
         let billed_usd = match agent.runtime.billing(agent) {
             Billing::Subscription => Some(0.0),

@@ -131,6 +131,7 @@ pub enum StepKind {
     FinalVerify,
     /// The command that `wrap` was given.
     Command,
+    Judge,
 }
 
 /// How a step's process ended. What we did to it outranks the status that it then gave.

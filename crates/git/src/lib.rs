@@ -4,12 +4,15 @@
 //! are never touched.
 
 mod effects;
+mod own_tree;
+mod position;
 mod repository;
 mod restore;
 mod snapshots;
 mod trees;
 
 pub use effects::{Effects, Mark};
+pub use position::Position;
 pub use repository::{GitError, Repository};
 pub use restore::Restored;
 pub use snapshots::{Head, LARGEST_FILE, Skip, Snapshot, Snapshots, blocking_ancestor};

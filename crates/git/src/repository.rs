@@ -35,6 +35,8 @@ const INHERITED: &[&str] = &["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_
 pub enum GitError {
     #[error("{} is not in a git repository", .0.display())]
     NotARepository(PathBuf),
+    #[error("git ignores {}", .0.display())]
+    Ignored(PathBuf),
     #[error("cannot run git: {0}")]
     Unavailable(#[from] HelperError),
     #[error("git {command} failed: {message}")]
@@ -76,6 +78,17 @@ impl Repository {
             (Some(top), Some(git_dir)) => Ok(Repository { top, git_dir }),
             _ => Err(GitError::NotARepository(directory.to_owned())),
         }
+    }
+
+    /// The same, unless its snapshots would hold nothing of `directory`.
+    pub fn tracking(directory: &Path) -> Result<Repository, GitError> {
+        let repository = Repository::discover(directory)?;
+        if directory != repository.top
+            && !repository.git("check-ignore").args([directory]).output()?.is_empty()
+        {
+            return Err(GitError::Ignored(directory.to_owned()));
+        }
+        Ok(repository)
     }
 
     /// Makes `directory` a new, empty repository.
@@ -143,6 +156,11 @@ impl Call {
         self
     }
 
+    pub(crate) fn env(mut self, name: &str, value: &str) -> Call {
+        self.command.env(name, value);
+        self
+    }
+
     pub(crate) fn output(self) -> Result<Vec<u8>, GitError> {
         self.feed(b"")
     }
@@ -152,7 +170,7 @@ impl Call {
     }
 }
 
-fn bare_git() -> Command {
+pub(crate) fn bare_git() -> Command {
     let mut command = Command::new("git");
     for name in INHERITED {
         command.env_remove(name);
@@ -162,7 +180,7 @@ fn bare_git() -> Command {
     command
 }
 
-fn finish(mut command: Command, name: &str, stdin: &[u8]) -> Result<Vec<u8>, GitError> {
+pub(crate) fn finish(mut command: Command, name: &str, stdin: &[u8]) -> Result<Vec<u8>, GitError> {
     let output = run_helper(&mut command, stdin, TIMEOUT, LARGEST_OUTPUT)?;
     // check-ignore answers "none of them" with 1.
     if output.status.success() || (name == "check-ignore" && output.status.code() == Some(1)) {

@@ -32,7 +32,7 @@ pub struct Snapshot {
     pub head: Head,
     /// The files that differ from the snapshot before, or from the user's index for the first.
     pub changed: Vec<PathBuf>,
-    /// Files that were left out for their size, or because they cannot be read.
+    /// What was left out: huge or unreadable files, and repositories within this one.
     pub left_out: Vec<PathBuf>,
 }
 
@@ -120,7 +120,8 @@ impl Snapshots {
                 Standing::Storable
             }
             Ok(it) if it.is_file() => Standing::Unstorable,
-            // A folder here is a repository of its own, or has taken a file's place.
+            Ok(_) if file.join(".git").exists() => Standing::Unstorable,
+            // A folder has taken the file's place.
             _ => Standing::Absent,
         }
     }

@@ -73,6 +73,11 @@ impl Repository {
         self.diff(from, to, &["--patch", "--binary"])
     }
 
+    /// The same for a reader, with binary files only named.
+    pub fn readable_patch(&self, from: &TreeId, to: &TreeId) -> Result<Vec<u8>, GitError> {
+        self.diff(from, to, &["--patch"])
+    }
+
     /// The same as a table of files and line counts.
     pub fn diff_stat(&self, from: &TreeId, to: &TreeId) -> Result<Vec<u8>, GitError> {
         self.diff(from, to, &["--stat=100", "--stat-count=200"])
@@ -137,6 +142,23 @@ impl Snapshots {
         let git = |subcommand| self.repository.git(subcommand).index(&index);
         git("update-index").args(["--replace", "-z", "--index-info"]).feed(&orders)?;
         Ok(TreeId(line(&git("write-tree").output()?)))
+    }
+
+    /// `now`, with the exact bytes of each file that going to `target` would replace. A snapshot
+    /// holds files as git's filters and line-end rules leave them, which can lose content.
+    pub fn exact_where_unlike(&self, now: &TreeId, target: &TreeId) -> Result<TreeId, GitError> {
+        let mut changes = self.repository.changes(now, target)?;
+        changes.retain(|it| it.before.as_ref().is_some_and(|entry| !entry.is_symlink()));
+        for batch in changes.chunks_mut(100) {
+            let hash = self.repository.git("hash-object").args(["-w", "--no-filters", "--"]);
+            let blobs = hash.args(batch.iter().map(|change| &change.path)).output()?;
+            for (entry, blob) in
+                batch.iter_mut().flat_map(|it| &mut it.before).zip(fields(&blobs, b'\n'))
+            {
+                entry.blob = line(blob);
+            }
+        }
+        self.reverted(now, &changes)
     }
 
     pub(crate) fn load_scratch(&self, tree: &TreeId) -> Result<PathBuf, GitError> {

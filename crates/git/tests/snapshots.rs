@@ -63,7 +63,7 @@ fn a_snapshot_holds_the_work_and_leaves_the_users_git_state_alone() {
     snapshots.repository().pin("loop/start", &snapshot.tree).unwrap();
 
     assert_eq!(scratch.files_in(&snapshot), ".gitignore a kept.env new");
-    assert_eq!(snapshot.left_out, [Path::new("huge")]);
+    assert_eq!(snapshot.left_out, ["huge", "nested"].map(PathBuf::from));
     assert_eq!(snapshot.head.branch.as_deref(), Some("main"));
     assert_eq!(scratch.sh(state), before);
     assert_eq!(

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use loopwarden_git::{Repository, Restored, TreeId};
-use loopwarden_store::{Checkpoint, LockName, LoopRow, LoopStatus, Store};
+use loopwarden_git::{Repository, Restored};
+use loopwarden_store::{LockName, LoopRow, LoopStatus, Store};
 
 use crate::driver::ref_folder;
 use crate::driver::saved::Saved;
 use crate::driver::work_tree::WorkTree;
-use crate::gate::Site;
+use crate::gate::{Checkpoint, Site};
 use crate::{Error, Event, Result};
 
 const BEFORE_RESTORE: &str = "before-restore";
@@ -30,9 +30,10 @@ impl<'a> Timeline<'a> {
         let tree = WorkTree::at(directory, store)?;
         let repository = Repository::discover(directory)?;
         for row in tree.loops.iter().filter(|row| id.is_none_or(|id| id == row.id.0)) {
-            let checkpoints = store.checkpoints(row.id)?;
+            let checkpoints = Checkpoint::list(&store.loop_directory(row.id));
+            let has_begun = store.loop_state::<Saved>(row.id)?.policy.rounds > 0;
             // A loop that never got to a round has nothing to show, and must not hide the last.
-            if checkpoints.iter().any(|it| it.round.is_some() || id.is_some()) {
+            if checkpoints.iter().any(|it| it.round.is_some() || id.is_some() || has_begun) {
                 return Ok(Timeline { store, row: row.clone(), tree, repository, checkpoints });
             }
         }
@@ -79,7 +80,7 @@ impl<'a> Timeline<'a> {
                 (earlier.unwrap_or(0), to)
             }
         };
-        let [from, to] = [from, to].map(|at| TreeId(self.checkpoints[at].tree.clone()));
+        let [from, to] = [from, to].map(|at| self.checkpoints[at].tree.clone());
         Ok(if as_table {
             self.repository.diff_stat(&from, &to)?
         } else {
@@ -101,26 +102,22 @@ impl<'a> Timeline<'a> {
     ) -> Result<(String, Restored)> {
         let target = self.checkpoints[self.position(name)?].clone();
         let _lock = self.tree.claim(self.store, observe)?;
-        let (id, repository) = (self.row.id, Some(self.repository.clone()));
-        let directory = self.store.loop_directory(id);
-        let mut site = Site::open(
-            &self.tree.top,
-            repository,
-            directory,
-            ref_folder(&self.row),
-            &self.checkpoints,
-        )?;
-        let now = site.checkpoint(BEFORE_RESTORE, None)?;
-        site.take_checkpoints().iter().try_for_each(|it| self.store.add_checkpoint(id, it))?;
-        let restored = match (&site.snapshots, now) {
-            (Some(snapshots), Some(now)) => snapshots.restore(&now.tree, &TreeId(target.tree))?,
-            _ => Restored::default(),
-        };
-        // Tests brought back from a round are still an agent's, not the user's own.
-        let mut saved: Saved = self.store.loop_state(id)?;
-        saved.left_tests = None;
-        self.store.save_loop(id, self.row.status, &saved, loopwarden_process::clock::now())?;
-        Ok((target.name, restored))
+        let mut site = self.tree.site_of(&self.row, &self.tree.top, self.store)?;
+        let restored = site.restore(&target.tree, BEFORE_RESTORE)?;
+        // Tests brought back from a round are still an agent's, and those changed from here on are not.
+        if let (Some(latest), Some(snapshots)) = (self.tree.loops.first(), &mut site.snapshots) {
+            let mut saved: Saved = self.store.loop_state(latest.id)?;
+            let now = snapshots.take()?.tree;
+            self.repository.pin(&format!("{}/left", ref_folder(latest)), &now)?;
+            (saved.left, saved.left_test_edits) = (Some(now), true);
+            self.store.save_loop(
+                latest.id,
+                latest.status,
+                &saved,
+                loopwarden_process::clock::now(),
+            )?;
+        }
+        Ok((format!("{} of loop {} ({})", target.name, self.row.id.0, self.row.job), restored))
     }
 }
 
@@ -148,15 +145,17 @@ pub fn prune(store: &Store, cutoff: Timestamp, dry_run: bool) -> Result<Pruned> 
         {
             continue;
         }
-        // Forgetting an unfinished loop's original tests would let a rerun take its edits for them.
+        // Forgetting an unfinished loop's start would let a rerun take its edits for the user's.
         let saved: Saved = store.loop_state(row.id)?;
         let is_latest =
             store.loops_in(&row.work_tree)?.iter().find(|it| it.key == row.key) == Some(&row);
         let still_needed = is_latest
             && row.status != LoopStatus::Complete
             && row.work_tree.exists()
-            && (saved.may_hold_test_edits() || row.status == LoopStatus::Running);
-        let checkpoints = store.checkpoints(row.id)?.len();
+            && (saved.may_hold_test_edits()
+                || row.status == LoopStatus::Running
+                || !saved.memory.blockers.is_empty());
+        let checkpoints = Checkpoint::list(&directory).len();
         pruned.checkpoints += checkpoints;
         pruned.loops += usize::from(!still_needed);
         if dry_run || (still_needed && checkpoints == 0) {
@@ -164,13 +163,13 @@ pub fn prune(store: &Store, cutoff: Timestamp, dry_run: bool) -> Result<Pruned> 
         }
         if let Ok(repository) = Repository::discover(&row.work_tree) {
             repository.unpin_all(&ref_folder(&row))?;
-            if let Some(originals) =
-                saved.originals.filter(|it| still_needed && repository.has(&it.tree))
+            for (name, tree) in
+                saved.kept_trees().filter(|(_, tree)| still_needed && repository.has(tree))
             {
-                repository.pin(&format!("{}/originals", ref_folder(&row)), &originals.tree)?;
+                repository.pin(&format!("{}/{name}", ref_folder(&row)), tree)?;
             }
         }
-        store.delete_checkpoints(row.id)?;
+        Checkpoint::forget_all(&directory)?;
         if !still_needed {
             store.delete_loop(row.id)?;
             if directory.exists() {

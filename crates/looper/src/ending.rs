@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use loopwarden_core::loop_policy::{End, Park, Spend, Stagnation};
+use loopwarden_core::loop_policy::{End, Park, Stagnation};
 use loopwarden_core::refusal::Signal;
-use loopwarden_core::usage::{Usage, dollars};
+use loopwarden_core::usage::dollars;
 use loopwarden_core::{duration, text};
 use loopwarden_process::clock;
 
@@ -13,66 +13,7 @@ use crate::driver::saved::Saved;
 use crate::driver::session::Latest;
 use crate::exports::Exports;
 use crate::gate::{Check, Site, Tampering, Verdict};
-use crate::list;
-
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub job: String,
-    pub end: End,
-    /// Why it ended, in a sentence or two.
-    pub reason: String,
-    /// What to do next.
-    pub advice: String,
-    /// What the user should see now: the last failure, or the edits to the tests.
-    pub evidence: Option<String>,
-    pub rounds: u32,
-    pub spend: Spend,
-    pub usage: Usage,
-    pub elapsed: Duration,
-    /// The files that the loop changed, as git's table. `None` outside a repository.
-    pub changes: Option<String>,
-    /// Where `run-report.md` is.
-    pub report: Option<String>,
-    pub wants_signal: bool,
-}
-
-impl Summary {
-    pub fn is_complete(&self) -> bool {
-        matches!(self.end, End::Green | End::AlreadyGreen)
-    }
-
-    /// One word for the end.
-    pub fn verdict(&self) -> &'static str {
-        match self.end {
-            End::Green | End::AlreadyGreen => "Green",
-            End::OutOfRounds | End::Stagnant(_) => "Not green",
-            End::Interrupted => "Interrupted",
-            End::AgentMissing | End::Parked(_) => "Parked",
-        }
-    }
-
-    /// The spend in words. What was not measured never reads as nothing.
-    pub fn cost(&self) -> String {
-        let Spend { total_usd, assumed_usd, unpriced_rounds, .. } = self.spend;
-        let estimated =
-            self.usage.cost_source == Some(loopwarden_core::usage::CostSource::Estimated);
-        let mut cost = match self.usage.cost_usd {
-            None if self.rounds > 0 => return "cost unknown".to_owned(),
-            _ if estimated => format!("about {}", dollars(total_usd)),
-            _ => dollars(total_usd),
-        };
-        if assumed_usd > 0.0 {
-            cost += &format!(" ({} of it assumed for work that was cut off)", dollars(assumed_usd));
-        }
-        if unpriced_rounds > 0 {
-            cost += &format!(
-                " plus {} of unknown cost",
-                text::count(unpriced_rounds as usize, "round")
-            );
-        }
-        cost
-    }
-}
+use crate::{Summary, list};
 
 /// What is known as a loop closes.
 pub(crate) struct Facts<'a> {
@@ -107,19 +48,29 @@ impl Facts<'_> {
         let output = |check: &Check| format!("{}{}", check.stdout.excerpt, check.stderr.excerpt);
         let evidence = match end {
             End::Parked(Park::TestsEdited) => self.test_edits().map(|(_, diff)| diff.to_owned()),
+            End::OutOfRounds | End::ReviewGate | End::Parked(Park::Review)
+                if self.saved.memory.failure.is_none() =>
+            {
+                Some(
+                    self.saved
+                        .memory
+                        .blockers
+                        .iter()
+                        .map(|blocker| format!("- {blocker}\n"))
+                        .collect(),
+                )
+            }
             End::OutOfRounds | End::Stagnant(_) | End::Parked(Park::Environment) => {
                 self.check().map(output)
             }
             _ => None,
         };
         Summary {
-            reason,
-            advice,
             evidence: evidence.filter(|text| !text.trim().is_empty()),
             elapsed: self.elapsed,
             changes: self.changes.clone(),
-            wants_signal: self.settings.completion_signal,
-            ..bare(self.request, self.saved, end)
+            review: self.latest.review.clone(),
+            ..with_progress(Summary::new(self.request, end, reason, advice), self.saved)
         }
     }
 
@@ -146,7 +97,7 @@ impl Facts<'_> {
             ),
             End::OutOfRounds => (
                 format!(
-                    "Max iterations ({}) reached without a green check.{last_round}",
+                    "Max iterations ({}) reached without a green.{last_round}",
                     self.settings.max_iterations
                 ),
                 format!(
@@ -167,6 +118,11 @@ impl Facts<'_> {
                  \"stagnationThreshold\": 0 turns this stop off."
                     .into(),
             ),
+            End::ReviewGate => (
+                format!("Review gate: the check passes, but {}", self.review_words()),
+                "Read review.md. Mend the work or the rules and run again: the next review sees this work too.".into(),
+            ),
+            End::Stopped => ("Stopped on request.".into(), format!("The work so far is in place; {RERUN}.")),
             End::AgentMissing => (
                 format!("The agent {fault}."),
                 format!("Make sure that its CLI is installed and on PATH, then {RERUN}."),
@@ -176,6 +132,10 @@ impl Facts<'_> {
             }
             End::Parked(park) => self.words_for_park(park, fault),
         }
+    }
+
+    fn review_words(&self) -> String {
+        self.latest.review.as_ref().map(|review| review.describe()).unwrap_or_default()
     }
 
     fn words_for_park(&self, park: &Park, fault: &str) -> (String, String) {
@@ -274,6 +234,19 @@ impl Facts<'_> {
                 ),
                 "Check it with `loopwarden doctor` and by hand".into(),
             ),
+            Park::Review => (
+                format!("Review gate: the check passes, but {}", self.review_words()),
+                "Read review.md, and mend the work or give a hint with `loopwarden say`".into(),
+            ),
+            Park::JudgeFailed => (
+                format!("The check passes, but {}", self.review_words()),
+                "Check the judge with `loopwarden doctor`, or name another with --review-runtime"
+                    .into(),
+            ),
+            Park::ProbeRestoreFailed => (
+                "A probe's changes could not be taken back.".into(),
+                "See the warning above, and `loopwarden restore before-probes`".into(),
+            ),
             Park::FrozenChanged => {
                 ("Frozen files have changed.".into(), "Pass --frozen-changes".into())
             }
@@ -294,32 +267,26 @@ pub(crate) fn frozen_changed(
             .map(|it| shell_word(&it.display().to_string()));
         Some(format!("diff {frozen} {now}\n"))
     });
+    let reason = format!(
+        "Frozen files have changed since a loop was killed here, perhaps by its agent: {}.",
+        list(changed)
+    );
+    let advice = "Run again with `--frozen-changes undo` to put them back, or with \
+                  `--frozen-changes keep` if the changes are yours.";
     Summary {
-        reason: format!(
-            "Frozen files have changed since this loop was killed, perhaps by its agent: {}.",
-            list(changed)
-        ),
-        advice: "Run again with `--frozen-changes undo` to put them back, or with \
-                 `--frozen-changes keep` if the changes are yours."
-            .into(),
         evidence: Some(comparisons.collect::<String>()).filter(|text| !text.is_empty()),
-        ..bare(request, saved, End::Parked(Park::FrozenChanged))
+        ..with_progress(
+            Summary::new(request, End::Parked(Park::FrozenChanged), reason, advice.into()),
+            saved,
+        )
     }
 }
 
-fn bare(request: &Request, saved: &Saved, end: End) -> Summary {
+fn with_progress(summary: Summary, saved: &Saved) -> Summary {
     Summary {
-        job: request.job(),
-        end,
-        reason: String::new(),
-        advice: String::new(),
-        evidence: None,
         rounds: saved.policy.rounds,
         spend: saved.policy.spend.clone(),
         usage: saved.usage,
-        elapsed: Duration::ZERO,
-        changes: None,
-        report: None,
-        wants_signal: true,
+        ..summary
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Event {
     /// The bundle is accepted and the work tree is ours.
     Started,
@@ -30,6 +30,12 @@ pub enum Event {
         until: Timestamp,
         why: String,
     },
+    /// A round is over, and the user asked to confirm the next. The loop goes on when this returns.
+    Confirm,
+    /// A loop or a batch is over. People are told next.
+    Ended(Box<crate::Summary>),
+    /// The `AGENT_LOOP_DONE` line, which is due before the slower notifications.
+    Done(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +46,9 @@ pub enum Phase {
     Verify,
     FinalVerify,
     OriginalTests,
+    VerifySkill,
+    Review,
+    Paused,
 }
 
 impl fmt::Display for Phase {
@@ -49,6 +58,9 @@ impl fmt::Display for Phase {
             Phase::Agent => "agent",
             Phase::Verify => "verify",
             Phase::FinalVerify => "final verify",
+            Phase::VerifySkill => "verify skill",
+            Phase::Review => "review",
+            Phase::Paused => "paused",
             Phase::OriginalTests => "verify with the original tests",
         })
     }

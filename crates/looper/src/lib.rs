@@ -1,23 +1,34 @@
 //! Runs an agent until a check is honestly green.
 //!
-//! A [`Bundle`] says what to do. The [`driver`] asks `core`'s policy what comes next, plays each
-//! [`round`], and has the [`gate`] judge the work tree. [`exports`] are the files that it leaves.
+//! A [`Bundle`] says what to do. The [`driver`] asks `core`'s policy what comes next and plays each
+//! [`round`], in which the [`gate`] and the [`review`] judge the work tree. [`exports`] are the
+//! files that it leaves, and [`people`] are told at the end.
 
+pub mod batch;
 pub mod bundle;
 pub mod checkpoints;
+pub mod desk;
 pub mod driver;
 mod ending;
 mod error;
 mod events;
 pub mod exports;
 pub mod gate;
+mod host;
+mod lessons;
+pub mod own_tree;
+pub mod people;
 mod prompt;
+pub mod review;
 pub mod round;
+pub mod steering;
+mod summary;
 
 pub use bundle::Bundle;
-pub use ending::Summary;
 pub use error::{Error, Result};
 pub use events::{Event, Phase};
+pub use host::Host;
+pub use summary::Summary;
 
 const MOST_LISTED: usize = 8;
 

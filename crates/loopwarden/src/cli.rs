@@ -18,6 +18,11 @@ const ALIASES: &[(&str, &str)] = &[
     ("agent-loop-init", "init --project"),
     ("agent-loop-prompt", "prompt"),
     ("agent-loop-setup", "setup"),
+    ("agent-loop-batch", "batch"),
+    ("agent-loop-review-run", "review"),
+    ("agent-loop-review-preview", "review-preview"),
+    ("agent-loop-meta-review", "meta-review"),
+    ("agent-loop-export-run", "export"),
 ];
 
 /// Commands for which exit 1 means a finding, so that bad usage and our own faults exit 2.
@@ -25,7 +30,13 @@ const JUDGING_COMMANDS: &[&str] = &["check", "status", "gaps", "logs"];
 
 /// Runs coding agents unattended, and tells the truth about how it went.
 #[derive(Parser)]
-#[command(name = "loopwarden", bin_name = "loopwarden", version, max_term_width = 100)]
+#[command(
+    name = "loopwarden",
+    bin_name = "loopwarden",
+    version,
+    propagate_version = true,
+    max_term_width = 100
+)]
 struct Cli {
     /// Read settings from this file instead of the usual config.toml
     #[arg(long, global = true, value_name = "PATH", display_order = 900)]
@@ -38,6 +49,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<commands::run::Args>),
+    Batch(commands::batch::Args),
+    Stop(commands::steer::Stop),
+    Pause(commands::steer::Pause),
+    Resume(commands::steer::Resume),
+    Say(commands::steer::Say),
+    Review(commands::review::Args),
+    ReviewPreview(commands::review_preview::Args),
+    MetaReview(commands::meta_review::Args),
+    Export(commands::export::Args),
     Init(commands::init::Args),
     Setup(commands::setup::Args),
     Prompt(commands::prompt::Args),
@@ -64,6 +84,15 @@ impl Command {
     fn execute(self, home: &Home) -> anyhow::Result<ExitCode> {
         match self {
             Command::Run(args) => commands::run::execute(*args, home),
+            Command::Batch(args) => commands::batch::execute(args, home),
+            Command::Stop(args) => commands::steer::stop(args, home),
+            Command::Pause(args) => commands::steer::pause(args, home),
+            Command::Resume(args) => commands::steer::resume(args, home),
+            Command::Say(args) => commands::steer::say(args, home),
+            Command::Review(args) => commands::review::execute(args, home),
+            Command::ReviewPreview(args) => commands::review_preview::execute(args, home),
+            Command::MetaReview(args) => commands::meta_review::execute(args, home),
+            Command::Export(args) => commands::export::execute(args, home),
             Command::Init(args) => commands::init::execute(args, home),
             Command::Setup(args) => commands::setup::execute(args, home),
             Command::Prompt(args) => commands::prompt::execute(args, home),
@@ -109,8 +138,13 @@ pub fn dispatch(arguments: Vec<OsString>) -> ExitCode {
 pub fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let program = arguments.first().and_then(|program| Path::new(program).file_stem());
     if let Some((_, command)) = ALIASES.iter().find(|(name, _)| program == Some(name.as_ref())) {
-        // `agent-loop run DIR` is the same as `agent-loop DIR`; in `loopguard logs`, it is a path.
-        if *command == "logs" || arguments.get(1).is_none_or(|first| first != command) {
+        // Package managers pass on the `--` that ended their own flags.
+        if *command != "logs" {
+            arguments.retain(|argument| argument != "--");
+        }
+        // `agent-loop` takes `run` and `watch` as commands; after `loopguard`, `logs` is a path.
+        let first = arguments.get(1).and_then(|first| first.to_str()).unwrap_or_default();
+        if *command != "run" || !["run", "watch"].contains(&first) {
             arguments.splice(1..1, command.split(' ').map(OsString::from));
         }
     }

@@ -8,8 +8,11 @@ use loopwarden_agents::{AccountConfig, Prices};
 use loopwarden_core::classify::{self, Classifier};
 use loopwarden_core::setting::Span;
 use loopwarden_core::{duration, text};
+use loopwarden_looper::Host;
 use loopwarden_monitor::config::{AlertsConfig, Jobs};
 use loopwarden_notify::Channels;
+use loopwarden_process::{Interrupt, own_program};
+use loopwarden_store::Store;
 use serde::Deserialize;
 
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
@@ -56,6 +59,25 @@ impl Config {
             toml::Table::from_iter([(key.to_owned(), value.clone())]).try_into::<Config>().is_ok()
         });
         table.try_into().ok()
+    }
+
+    /// What this machine and these settings lend to a loop.
+    pub fn host<'a>(
+        &'a self,
+        store: &'a Store,
+        interrupt: Interrupt,
+        use_api_key: bool,
+    ) -> Result<Host<'a>> {
+        let (prices, accounts) = (&self.prices, &self.accounts[..]);
+        Ok(Host {
+            store,
+            keeper: own_program()?,
+            interrupt,
+            classifier: self.classifier()?,
+            prices,
+            accounts,
+            use_api_key,
+        })
     }
 
     pub fn read(path: &Path) -> Result<Config> {

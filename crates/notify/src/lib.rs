@@ -3,6 +3,7 @@
 //! A [`Channel`] sends a [`Message`] within its service's limits. Whatever the message holds stays
 //! text, and no error names a secret.
 
+mod bot;
 mod channel;
 mod config;
 mod fit;
@@ -12,6 +13,7 @@ mod ping;
 mod secrets;
 mod services;
 
+pub use bot::{Bot, post_record};
 pub use channel::{Channel, SendError};
 pub use config::{ChannelConfig, ChannelKind, Channels, ChatId};
 pub use message::{Event, Message};

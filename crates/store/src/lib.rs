@@ -16,6 +16,6 @@ pub use database::{Store, StoreError, create_private_dir};
 pub use jobs::JobRow;
 pub use locks::{Lock, LockName};
 pub use log_file::LogFile;
-pub use loops::{Checkpoint, LoopId, LoopRow, LoopStatus};
+pub use loops::{LoopId, LoopRow, LoopStatus};
 pub use outbox::QueuedId;
 pub use runs::StoredRun;

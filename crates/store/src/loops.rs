@@ -1,4 +1,4 @@
-//! Keeps each loop's state and the list of its checkpoints, so that a rerun can go on.
+//! Keeps each loop's state, so that a rerun can go on.
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,13 @@ pub enum LoopStatus {
     Complete,
 }
 
+impl LoopStatus {
+    /// Whether a rerun goes on with the loop, in place of starting a new one.
+    pub fn is_resumable(self) -> bool {
+        matches!(self, LoopStatus::Running | LoopStatus::Interrupted | LoopStatus::Parked)
+    }
+}
+
 /// A loop, without the state that only its driver reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoopRow {
@@ -36,15 +43,6 @@ pub struct LoopRow {
     pub status: LoopStatus,
     pub started_at: Timestamp,
     pub updated_at: Timestamp,
-}
-
-/// A snapshot of a work tree, kept as a git tree.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Checkpoint {
-    pub name: String,
-    pub round: Option<u32>,
-    pub tree: String,
-    pub taken_at: Timestamp,
 }
 
 const COLUMNS: &str = "id, work_tree, key, job, status, started_at, updated_at";
@@ -98,6 +96,11 @@ impl Store {
         self.select_loops("updated_at >= ?", Millis(cutoff))
     }
 
+    /// The loops that are running, or were killed.
+    pub fn running_loops(&self) -> Result<Vec<LoopRow>, StoreError> {
+        self.select_loops("status = ?", Word(LoopStatus::Running))
+    }
+
     fn select_loops(
         &self,
         condition: &str,
@@ -109,47 +112,15 @@ impl Store {
         Ok(statement.query_map([value], read_loop)?.collect::<Result<_, _>>()?)
     }
 
-    /// Forgets a loop and its checkpoints. Its runs stay in the history.
+    /// Forgets a loop. Its runs stay in the history.
     pub fn delete_loop(&self, id: LoopId) -> Result<(), StoreError> {
         self.connection.execute("DELETE FROM loops WHERE id = ?", [id.0])?;
         Ok(())
     }
 
-    /// Where a loop's frozen copies are kept.
+    /// Where a loop's frozen copies and its list of checkpoints are kept.
     pub fn loop_directory(&self, id: LoopId) -> PathBuf {
         self.directory().join("loops").join(id.0.to_string())
-    }
-
-    pub fn add_checkpoint(&self, id: LoopId, checkpoint: &Checkpoint) -> Result<(), StoreError> {
-        let Checkpoint { name, round, tree, taken_at } = checkpoint;
-        self.connection
-            .prepare_cached(
-                "INSERT INTO checkpoints (loop_id, name, round, tree, taken_at)
-                 VALUES (?, ?, ?, ?, ?)",
-            )?
-            .execute(params![id.0, name, round, tree, Millis(*taken_at)])?;
-        Ok(())
-    }
-
-    /// A loop's checkpoints, oldest first.
-    pub fn checkpoints(&self, id: LoopId) -> Result<Vec<Checkpoint>, StoreError> {
-        let mut statement = self.connection.prepare_cached(
-            "SELECT name, round, tree, taken_at FROM checkpoints WHERE loop_id = ? ORDER BY id",
-        )?;
-        let rows = statement.query_map([id.0], |row| {
-            Ok(Checkpoint {
-                name: row.get(0)?,
-                round: row.get(1)?,
-                tree: row.get(2)?,
-                taken_at: row.get::<_, Millis>(3)?.0,
-            })
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    pub fn delete_checkpoints(&self, id: LoopId) -> Result<(), StoreError> {
-        self.connection.execute("DELETE FROM checkpoints WHERE loop_id = ?", [id.0])?;
-        Ok(())
     }
 }
 

@@ -11,8 +11,31 @@ pub enum Cost {
     Known(f64),
     /// The call was cut off before its final figure.
     AtLeast(f64),
-    /// The call did its work and gave no figure.
-    Unknown,
+    /// A call did its work and gave no figure. The sum is what other calls reported.
+    Unknown(f64),
+}
+
+impl std::iter::Sum for Cost {
+    /// A sum is no surer than its least sure part.
+    fn sum<I: Iterator<Item = Cost>>(costs: I) -> Cost {
+        costs.fold(Cost::Known(0.0), |total, cost| match (total, cost) {
+            (Cost::Known(a), Cost::Known(b)) => Cost::Known(a + b),
+            (Cost::Known(a) | Cost::AtLeast(a), Cost::Known(b) | Cost::AtLeast(b)) => {
+                Cost::AtLeast(a + b)
+            }
+            (Cost::Unknown(a), other) | (other, Cost::Unknown(a)) => {
+                Cost::Unknown(a + other.seen())
+            }
+        })
+    }
+}
+
+impl Cost {
+    /// The part that is known.
+    pub fn seen(self) -> f64 {
+        let (Cost::Known(usd) | Cost::AtLeast(usd) | Cost::Unknown(usd)) = self;
+        usd
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,15 +65,16 @@ impl Spend {
                 self.total_usd += seen + assumed;
                 self.assumed_usd += assumed;
             }
-            Cost::Unknown => self.unpriced_rounds += 1,
+            Cost::Unknown(seen) => {
+                self.total_usd += seen;
+                self.unpriced_rounds += 1;
+            }
         }
     }
 
     /// A refused call costs what it reports, and says nothing about a typical round.
     pub(super) fn charge_refused(&mut self, cost: Cost) {
-        if let Cost::Known(usd) | Cost::AtLeast(usd) = cost {
-            self.total_usd += usd;
-        }
+        self.total_usd += cost.seen();
     }
 
     pub fn typical_round(&self) -> f64 {

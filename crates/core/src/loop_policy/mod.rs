@@ -4,7 +4,9 @@
 //! in between, so that a rerun goes on where a kill left off.
 
 mod budget;
+mod escalation;
 mod stagnation;
+mod terms;
 #[cfg(test)]
 mod tests;
 
@@ -14,40 +16,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use budget::{Cost, Spend};
+pub use escalation::{Approach, Ladder, Tier};
 pub use stagnation::{Fingerprint, Stagnation};
+pub use terms::*;
 
-use crate::accounts::{AccountStatus, Choice, Parking, choose};
+use crate::accounts::{Choice, Parking, choose};
 use crate::duration::{after, between};
 use crate::refusal::{Refusal, Signal};
+use escalation::{Climb, Signs};
 
 /// Seconds to wait after each refusal in a row. The last one repeats.
 const BACKOFF_SECONDS: [u64; 6] = [5, 15, 30, 60, 120, 300];
 /// Refusals in a row that are retried, for each agent fault that the user allows.
 const REFUSALS_PER_FAULT: u32 = 3;
-
-/// What the user allows a loop.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Limits {
-    pub max_rounds: u32,
-    pub max_cost_usd: Option<f64>,
-    /// Whether the agent CLI stops itself at a given spend.
-    pub agent_caps_cost: bool,
-    pub deadline: Option<Timestamp>,
-    pub max_wait: Duration,
-    /// Equal failures in a row that end the loop. 0 turns this off.
-    pub stagnation_threshold: u32,
-    pub max_faults_in_a_row: u32,
-}
-
-/// All that the policy is told besides the state and the event.
-#[derive(Clone, Copy)]
-pub struct World<'a> {
-    pub limits: &'a Limits,
-    pub accounts: &'a [AccountStatus],
-    /// Whether we have been told to stop.
-    pub interrupted: bool,
-    pub now: Timestamp,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -57,7 +38,10 @@ pub struct LoopState {
     pub spend: Spend,
     /// How often a green has depended on edits to existing tests.
     pub test_edit_strikes: u32,
+    /// Reviews that have blocked since the check was last red.
+    pub review_cycles: u32,
     failures: Vec<Fingerprint>,
+    climb: Climb,
     streak: Streak,
 }
 
@@ -73,111 +57,17 @@ struct Streak {
     retried_login: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Event {
-    /// The loop starts or resumes. `lost` is what a round that a kill cut short had spent.
-    Begun {
-        lost: Option<Cost>,
-    },
-    Woke,
-    RoundEnded(RoundReport),
-}
-
-/// What the policy needs to know of a round.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RoundReport {
-    pub account: String,
-    pub cost: Cost,
-    /// Whether the agent ran out of context.
-    pub overflowed: bool,
-    pub result: RoundResult,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum RoundResult {
-    Green,
-    Red(Fingerprint),
-    /// Green as the agent left it, and red with the original tests.
-    TestsEdited(Fingerprint),
-    /// The check says that the environment is at fault.
-    Environment,
-    Refused(Refusal),
-    /// The agent failed and left nothing to judge.
-    AgentFault,
-    /// The agent could not be started at all.
-    AgentMissing,
-    Interrupted,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Action {
-    ParkAccount { account: String, parking: Parking },
-    Round(Allowance),
-    Wait { until: Timestamp, cause: WaitCause },
-    End(End),
-}
-
-/// Leave to run one round.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Allowance {
-    pub round: u32,
-    pub account: String,
-    pub budget_usd: Option<f64>,
-    pub test_edit_strikes: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum WaitCause {
-    Refusal(Signal),
-    AgentFault,
-}
-
-/// Why a loop ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum End {
-    Green,
-    /// Green before any agent ran, and the user asked to stop there.
-    AlreadyGreen,
-    OutOfRounds,
-    Stagnant(Stagnation),
-    AgentMissing,
-    Interrupted,
-    Parked(Park),
-}
-
-/// Why a loop waits for a person. A rerun resumes it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Park {
-    SetupFailed,
-    Environment,
-    TestsEdited,
-    /// Frozen files changed while nobody watched.
-    FrozenChanged,
-    /// The cap is reached or, if `forecast`, the next round would pass it.
-    Budget {
-        forecast: bool,
-    },
-    /// A round's cost is unknown, so the cap no longer binds.
-    Unpriced,
-    OutOfTime,
-    UsageLimit {
-        resets_at: Option<Timestamp>,
-    },
-    Refused(Signal),
-    AgentFaults,
-}
-
-/// The one step of the loop. The last action is always a round, a wait or an end.
+/// The one step of the loop. The last action is always a round, a wait, a hold or an end.
 pub fn next(mut state: LoopState, event: Event, world: World<'_>) -> (LoopState, Vec<Action>) {
     let mut actions = Vec::new();
     let mut accounts = world.accounts.to_vec();
     let reaction = match event {
-        Event::Begun { lost } => {
-            state.streak = Streak::default();
+        Event::Begun { lost, review } => {
+            (state.streak, state.review_cycles) = (Streak::default(), 0);
             if let Some(cost) = lost {
                 state.spend.charge(cost);
             }
-            None
+            review.and_then(|report| state.absorb(report, world))
         }
         Event::Woke => None,
         Event::RoundEnded(report) => {
@@ -196,6 +86,7 @@ pub fn next(mut state: LoopState, event: Event, world: World<'_>) -> (LoopState,
         _ if world.interrupted => Action::End(End::Interrupted),
         (Some(Action::End(end)), _) | (_, Some(end)) => Action::End(end),
         (Some(wait), None) => wait,
+        (None, None) if world.held => Action::Hold,
         (None, None) => state.proceed(world),
     });
     (state, actions)
@@ -210,7 +101,8 @@ fn parking_for(state: &LoopState, report: &RoundReport, now: Timestamp) -> Optio
     }
 }
 
-fn backoff(earlier_refusals: u32) -> Duration {
+/// The pause after a refusal, given how many came in a row before it.
+pub fn backoff(earlier_refusals: u32) -> Duration {
     Duration::from_secs(BACKOFF_SECONDS[(earlier_refusals as usize).min(BACKOFF_SECONDS.len() - 1)])
 }
 
@@ -220,11 +112,14 @@ fn park(reason: Park) -> Option<Action> {
 
 impl LoopState {
     /// Takes in a round's result, and returns the wait or end that it calls for, if any.
-    fn absorb(&mut self, report: RoundReport, world: World<'_>) -> Option<Action> {
+    fn absorb(&mut self, mut report: RoundReport, world: World<'_>) -> Option<Action> {
         if let RoundResult::Refused(refusal) = &report.result {
             self.rounds = self.rounds.saturating_sub(1);
             self.spend.charge_refused(report.cost);
             return self.absorb_refusal(refusal, report.account, world);
+        }
+        if report.worked && report.cost == Cost::AtLeast(0.0) && self.spend.typical_round() == 0.0 {
+            report.cost = Cost::Unknown(0.0);
         }
         self.spend.charge(report.cost);
         let fault = report.result == RoundResult::AgentFault;
@@ -233,21 +128,17 @@ impl LoopState {
             overflows: if report.overflowed { self.streak.overflows + 1 } else { 0 },
             ..Streak::default()
         };
-        match report.result {
-            RoundResult::Green => return Some(Action::End(End::Green)),
-            RoundResult::Interrupted => return Some(Action::End(End::Interrupted)),
-            RoundResult::AgentMissing => return Some(Action::End(End::AgentMissing)),
-            RoundResult::Environment => return park(Park::Environment),
-            RoundResult::TestsEdited(fingerprint) => {
-                self.test_edit_strikes += 1;
-                if self.test_edit_strikes > 1 {
-                    return park(Park::TestsEdited);
-                }
-                self.failures.push(fingerprint);
-            }
-            RoundResult::Red(fingerprint) => self.failures.push(fingerprint),
-            RoundResult::AgentFault | RoundResult::Refused(_) => {}
+        if let Some(end) = self.absorb_result(&report.result, world.limits) {
+            return Some(Action::End(end));
         }
+        let signs = Signs {
+            round: self.rounds,
+            equal_failures: stagnation::equal_in_a_row(&self.failures),
+            hung: report.hung,
+            blocked: report.result == RoundResult::Blocked,
+            has_lead: report.has_lead,
+        };
+        self.climb.absorb(signs, &world.limits.ladder);
         if world.limits.deadline.is_some_and(|deadline| world.now >= deadline) {
             // The deadline cut the round short, so its failure says nothing about the agent.
             return park(Park::OutOfTime);
@@ -255,7 +146,7 @@ impl LoopState {
         if self.streak.overflows > 1 {
             return park(Park::Refused(Signal::Context));
         }
-        if report.cost == Cost::Unknown && world.limits.max_cost_usd.is_some() {
+        if matches!(report.cost, Cost::Unknown(_)) && world.limits.max_cost_usd.is_some() {
             return park(Park::Unpriced);
         }
         if fault {
@@ -267,6 +158,37 @@ impl LoopState {
         }
         stagnation::find(&self.failures, world.limits.stagnation_threshold)
             .map(|stagnation| Action::End(End::Stagnant(stagnation)))
+    }
+
+    fn absorb_result(&mut self, result: &RoundResult, limits: &Limits) -> Option<End> {
+        Some(match result {
+            RoundResult::Green => End::Green,
+            RoundResult::Interrupted => End::Interrupted,
+            RoundResult::AgentMissing => End::AgentMissing,
+            RoundResult::Unsettled(park) => End::Parked(park.clone()),
+            RoundResult::TestsEdited(_) if self.test_edit_strikes > 0 => {
+                self.test_edit_strikes += 1;
+                End::Parked(Park::TestsEdited)
+            }
+            RoundResult::Red(fingerprint) | RoundResult::TestsEdited(fingerprint) => {
+                self.test_edit_strikes += u32::from(matches!(result, RoundResult::TestsEdited(_)));
+                self.review_cycles = 0;
+                self.failures.push(*fingerprint);
+                return None;
+            }
+            RoundResult::Blocked if self.review_cycles + 1 < limits.max_review_cycles => {
+                self.review_cycles += 1;
+                self.failures.clear();
+                return None;
+            }
+            RoundResult::Blocked | RoundResult::ReviewUnreadable if limits.review_asks_a_person => {
+                End::Parked(Park::Review)
+            }
+            RoundResult::Blocked | RoundResult::ReviewUnreadable => End::ReviewGate,
+            RoundResult::AgentFault | RoundResult::Refused(_) | RoundResult::ProbesFailed => {
+                return None;
+            }
+        })
     }
 
     fn absorb_refusal(
@@ -334,6 +256,8 @@ impl LoopState {
                     account: account.to_owned(),
                     budget_usd: world.limits.max_cost_usd.map(|cap| self.spend.left_of(cap)),
                     test_edit_strikes: self.test_edit_strikes,
+                    review_cycle: self.review_cycles + 1,
+                    approach: self.climb.approach(self.rounds, &world.limits.ladder),
                 })
             }
             Choice::WaitUntil(until) => {

@@ -16,6 +16,10 @@ pub struct Stagnation {
     pub rounds: usize,
 }
 
+pub(super) fn equal_in_a_row(failures: &[Fingerprint]) -> u32 {
+    failures.iter().rev().take_while(|failure| Some(*failure) == failures.last()).count() as u32
+}
+
 pub(super) fn find(failures: &[Fingerprint], threshold: u32) -> Option<Stagnation> {
     let threshold = Some(threshold as usize).filter(|threshold| *threshold > 0)?;
     (1..=LONGEST_CYCLE).find_map(|period| {

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::accounts::AccountStatus;
 
 const HOUR: i64 = 3600;
 
@@ -30,6 +31,9 @@ fn night(accounts: &[&str]) -> Night {
             max_wait: Duration::from_secs(6 * HOUR as u64),
             stagnation_threshold: 3,
             max_faults_in_a_row: 3,
+            max_review_cycles: 2,
+            review_asks_a_person: false,
+            ladder: Ladder { stuck_after: 2, ..Ladder::default() },
         },
         accounts: accounts
             .iter()
@@ -56,16 +60,17 @@ const GREEN: (RoundResult, Cost) = (RoundResult::Green, Cost::Known(1.0));
 impl Night {
     /// Runs until the loop ends. `agent` is given the call's number, from 0, and the second.
     fn run(&mut self, agent: impl Fn(usize, i64) -> (RoundResult, Cost)) -> End {
-        let mut event = Event::Begun { lost: None };
+        let mut event = Event::Begun { lost: None, review: None };
         for _ in 0..1000 {
             let (limits, accounts) = (&self.limits, &self.accounts[..]);
-            let world = World { limits, accounts, interrupted: false, now: self.now };
+            let world = World { limits, accounts, interrupted: false, held: false, now: self.now };
             let (state, actions) = next(self.state.clone(), event, world);
             self.state = serde_json::from_str(&serde_json::to_string(&state).unwrap()).unwrap();
             event = Event::Woke;
             for action in actions {
                 match action {
                     Action::End(end) => return end,
+                    Action::Hold => unreachable!("nobody holds this loop"),
                     Action::Wait { until, .. } => self.now = until,
                     Action::ParkAccount { account, parking } => {
                         let parked = self.accounts.iter_mut().find(|it| it.name == account);
@@ -76,7 +81,13 @@ impl Night {
                         let account = allowance.account.clone();
                         self.calls.push((self.now.as_second(), allowance));
                         self.now = after(self.now, Duration::from_secs(1));
-                        let report = RoundReport { account, cost, overflowed: false, result };
+                        let has_lead = matches!(result, RoundResult::Red(_));
+                        let hung = matches!(cost, Cost::AtLeast(_));
+                        let report = RoundReport {
+                            has_lead,
+                            hung,
+                            ..RoundReport::new(account, cost, result)
+                        };
                         event = Event::RoundEnded(report);
                     }
                 }
@@ -188,7 +199,7 @@ fn a_round_that_was_cut_off_is_charged_as_a_typical_one() {
 fn a_cap_that_stops_binding_parks() {
     let mut night = night(&["a"]);
     night.limits.max_cost_usd = Some(5.0);
-    assert_eq!(night.run(|call, _| (red(call).0, Cost::Unknown)), End::Parked(Park::Unpriced));
+    assert_eq!(night.run(|call, _| (red(call).0, Cost::Unknown(0.0))), End::Parked(Park::Unpriced));
     assert_eq!(night.calls.len(), 1);
 }
 
@@ -205,6 +216,78 @@ fn faults_in_a_row_back_off_and_park() {
     let end = night.run(|_, _| (RoundResult::AgentFault, Cost::Known(0.0)));
     let seconds: Vec<_> = night.calls.iter().map(|(second, _)| *second).collect();
     assert_eq!((end, seconds), (End::Parked(Park::AgentFaults), vec![0, 3, 8]));
+}
+
+impl Night {
+    /// A letter for each round: its model's tier, or `p` for probes.
+    fn approaches(&self) -> String {
+        let letter = |approach: Approach| {
+            if approach.probe { 'p' } else { ['b', 'h', 'e'][approach.tier as usize] }
+        };
+        self.calls.iter().map(|(_, allowance)| letter(allowance.approach)).collect()
+    }
+}
+
+#[test]
+fn only_equal_failures_or_a_hung_worker_escalate_and_there_is_no_way_back() {
+    let hung = (RoundResult::AgentFault, Cost::AtLeast(0.0));
+    for (rounds, want) in [
+        ([red(1), red(2), red(3)], "bbbb"),
+        ([red(1), red(1), red(2)], "bbee"),
+        ([hung, red(1), red(2)], "beee"),
+    ] {
+        let mut night = night(&["a"]);
+        night.limits.ladder.can_escalate = true;
+        night.run(|call, _| rounds.get(call).cloned().unwrap_or(GREEN));
+        assert_eq!(night.approaches(), want);
+    }
+}
+
+#[test]
+fn the_model_waits_for_the_efforts_ceiling() {
+    let mut night = night(&["a"]);
+    night.limits.stagnation_threshold = 5;
+    night.limits.ladder =
+        Ladder { can_escalate: true, raises_to_ceiling: 2, ..night.limits.ladder };
+    night.run(|_, _| red(1));
+    assert_eq!(night.approaches(), "bbbee");
+}
+
+#[test]
+fn probes_come_once_ahead_of_escalation_and_survive_a_refusal() {
+    let mut night = night(&["a"]);
+    night.limits.ladder = Ladder { can_escalate: true, can_probe: true, ..night.limits.ladder };
+    let end = night.run(|call, _| match call {
+        2 => refused(Signal::Overloaded, None),
+        3 => (RoundResult::ProbesFailed, Cost::Known(2.0)),
+        _ => red(1),
+    });
+    assert_eq!((night.approaches(), matches!(end, End::Stagnant(_))), ("bbppe".into(), true));
+}
+
+#[test]
+fn a_lead_is_handed_off_and_can_still_escalate() {
+    let mut night = night(&["a"]);
+    night.limits.ladder =
+        Ladder { can_escalate: true, handoff_from: Some(3), ..night.limits.ladder };
+    night.run(|call, _| red(call.min(2)));
+    assert_eq!(night.approaches(), "bbhhe");
+}
+
+#[test]
+fn blocking_reviews_are_counted_until_the_check_is_red_again() {
+    let blocked = (RoundResult::Blocked, Cost::Known(1.0));
+    for (asks_a_person, want) in [(false, End::ReviewGate), (true, End::Parked(Park::Review))] {
+        let mut night = night(&["a"]);
+        night.limits.review_asks_a_person = asks_a_person;
+        assert_eq!(night.run(|call, _| if call == 1 { red(1) } else { blocked.clone() }), want);
+        let facts: Vec<_> = night
+            .calls
+            .iter()
+            .map(|(_, it)| (it.review_cycle, it.approach.effort_raises))
+            .collect();
+        assert_eq!(facts, [(1, 0), (2, 2), (1, 3), (2, 5)]);
+    }
 }
 
 proptest! {

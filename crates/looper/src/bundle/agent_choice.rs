@@ -1,17 +1,17 @@
-//! Settles which agent a loop uses, and refuses one that could not honour its settings.
+//! Settles which agents a loop uses, and refuses one that could not honour its settings.
 
-use loopwarden_agents::{Costing, Prices, RUNTIMES, Runtime};
+use loopwarden_agents::{Costing, Prices, RUNTIMES, Runtime, runtime_named};
+use loopwarden_core::loop_policy::{Approach, Tier};
 
-use super::Settings;
-use super::document::Origin;
-use super::kind::Layers;
+use super::layers::{Layers, Rank};
+use super::{Bundle, Settings};
+use crate::desk::Seat;
 use crate::{Error, Result};
 
-/// Fills in the runtime and the model. `notes` is told of each choice made for the user.
+/// Fills in the runtimes and the models. `notes` is told of each choice made for the user.
 pub(super) fn settle(
     settings: &mut Settings,
     layers: &Layers,
-    inherited_model: bool,
     notes: &mut Vec<String>,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
@@ -22,37 +22,63 @@ pub(super) fn settle(
         };
         notes.push(format!("No runtime is named, so using {}.", settings.runtime));
     }
-    let runtime = settings.runtime()?;
-    let timeout = runtime.timeout_in(&loopwarden_agents::Environment::inherited());
-    if let (Some(timeout), None) =
-        (timeout.map_err(Error::Input)?, layers.origins.get("agentTimeout"))
-    {
+    let worker = settings.runtime()?;
+    let timeout = worker.timeout_in(&loopwarden_agents::Environment::inherited());
+    if let (Some(timeout), None) = (timeout.map_err(Error::Input)?, layers.rank("agentTimeout")) {
         settings.agent_timeout = timeout;
     }
-    let model = settings.model.take().map(|model| model.trim().to_owned());
-    settings.model = match model.map(|model| (runtime.check_model(&model), model)) {
-        Some((Ok(()), model)) => Some(model),
-        Some((Err(_), model)) if runtime.check_model(&model.to_lowercase()).is_ok() => {
-            Some(model.to_lowercase())
-        }
-        Some((Err(remedy), model)) => {
-            let (origin, name) = (&layers.origins["model"], runtime.name());
-            let is_flag = |key| matches!(layers.origins.get(key), Some(Origin::Flag(_)));
-            if !(inherited_model || is_flag("runtime") && !is_flag("model")) {
-                return Err(
-                    origin.error(format!("model {model:?} is not one of {name}'s; {remedy}"))
-                );
+    let [judge, second] = [&settings.review_runtime, &settings.review_secondary_runtime]
+        .map(|it| it.as_deref().and_then(runtime_named));
+    let judges_key = if judge.is_some() { "reviewRuntime" } else { "runtime" };
+    let models = [
+        ("model", &mut settings.model, "runtime", Some(worker)),
+        ("escalateModel", &mut settings.escalate_model, "runtime", Some(worker)),
+        ("handoffModel", &mut settings.handoff_model, "runtime", Some(worker)),
+        ("reviewModel", &mut settings.review_model, judges_key, judge.or(Some(worker))),
+        (
+            "reviewSecondaryModel",
+            &mut settings.review_secondary_model,
+            "reviewSecondaryRuntime",
+            second,
+        ),
+    ];
+    for (key, model, runtimes_key, runtime) in models {
+        let (Some(name), Some(runtime)) = (model.take(), runtime) else { continue };
+        let check = |name: &str| match key {
+            "model" => runtime.check_model(name),
+            "escalateModel" | "handoffModel" if runtime.can_switch_model() => {
+                runtime.check_model(name)
             }
-            warnings.push(
-                origin.say(format!("model {model:?} is not one of {name}'s, and is dropped")),
-            );
-            None
+            "escalateModel" | "handoffModel" => Err("its worker cannot change models"),
+            _ => runtime.check_judge_model(name),
+        };
+        *model = [name.trim().to_owned(), name.trim().to_lowercase()]
+            .into_iter()
+            .find(|name| check(name).is_ok());
+        if let (None, Err(remedy)) = (&model, check(&name)) {
+            let fault = format!("{key} {name:?} does not suit {}", runtime.name());
+            // A name that was chosen for another runtime is not this user's mistake.
+            let outranked = layers.rank(key) == Some(Rank::Inherited)
+                || layers.rank(runtimes_key) > layers.rank(key);
+            if !outranked && (runtime.can_switch_model() || key != "handoffModel") {
+                return Err(layers.error(key, format!("{fault}; {remedy}")));
+            }
+            warnings.push(layers.say(key, format!("{fault}, and is dropped")));
         }
-        None => None,
-    };
-    settings.model = settings.model.take().or(runtime.default_model().map(str::to_owned));
-    if runtime.program().is_none() && settings.agent_command.first().is_none_or(|it| it.is_empty())
-    {
+    }
+    settings.model = settings.model.take().or(worker.default_model().map(str::to_owned));
+    let efforts = [
+        &mut settings.reasoning_effort,
+        &mut settings.escalate_reasoning_effort,
+        &mut settings.escalate_model_reasoning_effort,
+    ];
+    if !worker.honours_effort() && efforts.map(Option::take).iter().any(Option::is_some) {
+        warnings
+            .push(format!("{} has no setting for reasoning effort, so none is set", worker.name()));
+    }
+    let uses_command =
+        [Some(worker), judge, second].iter().flatten().any(|it| it.program().is_none());
+    if uses_command && settings.agent_command.first().is_none_or(|it| it.is_empty()) {
         return Err(Error::Input(
             r#"the command runtime needs agentCommand, such as ["my-agent", "--yes"], or --agent-command"#.into(),
         ));
@@ -60,14 +86,14 @@ pub(super) fn settle(
     Ok(())
 }
 
-fn first_installed(model: Option<&str>) -> Result<&'static dyn Runtime> {
+pub(crate) fn first_installed(model: Option<&str>) -> Result<&'static dyn Runtime> {
     let mut installed = RUNTIMES.iter().copied().filter(|runtime| runtime.installed().is_some());
     let knows_model =
         |runtime: &&dyn Runtime| model.is_none_or(|it| runtime.check_model(it).is_ok());
     installed.clone().find(knows_model).or(installed.next()).ok_or_else(|| {
-        let hints = RUNTIMES
-            .iter()
-            .filter_map(|it| Some(format!("\n  {}: {}", it.program()?, it.install_hint())));
+        let hints = RUNTIMES.iter().filter_map(|it| {
+            Some(format!("\n  {}: {}", it.program().map(|_| it.name())?, it.install_hint()))
+        });
         Error::Input(format!(
             "no agent CLI was found on PATH. Install one, or name any CLI with --agent-command:{}",
             hints.collect::<String>()
@@ -75,23 +101,39 @@ fn first_installed(model: Option<&str>) -> Result<&'static dyn Runtime> {
     })
 }
 
-/// Refuses a runtime that is not installed, or a cap that could not be enforced.
-pub(crate) fn check(settings: &Settings, prices: &Prices) -> Result<()> {
-    let runtime = settings.runtime()?;
-    let (name, model) = (runtime.name(), settings.model.as_deref().unwrap_or_default());
-    match (settings.max_cost_usd, runtime.costing()) {
-        (Some(_), Costing::Unknown) => Err(Error::Input(format!(
+impl Bundle {
+    /// Every agent that the loop may call.
+    pub fn seats(&self) -> Vec<Seat> {
+        let workers = [Tier::Base, Tier::Handoff, Tier::Escalated]
+            .map(|tier| self.settings.worker(Approach { tier, ..Approach::default() }));
+        let judges =
+            self.review.iter().flat_map(|plan| [&plan.judge].into_iter().chain(&plan.secondary));
+        workers.into_iter().chain(judges.cloned()).collect()
+    }
+
+    /// Refuses a runtime that is not installed, or a cap that could not be enforced.
+    pub fn check_seats(&self, prices: &Prices) -> Result<()> {
+        self.seats()
+            .iter()
+            .try_for_each(|seat| check(seat, self.settings.max_cost_usd.is_some(), prices))
+    }
+}
+
+pub(crate) fn check(seat: &Seat, capped: bool, prices: &Prices) -> Result<()> {
+    let runtime = seat.runtime()?;
+    let (name, model) = (runtime.name(), seat.model.as_deref().unwrap_or_default());
+    match runtime.costing() {
+        Costing::Unknown if capped => Err(Error::Input(format!(
             "maxCostUsd cannot be enforced, because the {name} runtime reports no cost; \
              remove it, and bound the loop with maxIterations or maxDuration"
         ))),
-        (Some(_), Costing::Tokens) if prices.get(model).is_none() => Err(Error::Input(format!(
-            "maxCostUsd cannot be enforced, because {name} reports only tokens and {model:?} has \
-             no known price; add it to config.toml, in dollars per million tokens:\n  \
-             [prices.{model:?}]\n  input = …\n  output = …"
+        Costing::Tokens if capped && prices.get(model).is_none() => Err(Error::Input(format!(
+            "maxCostUsd cannot be enforced, because {model:?} of {name} has no known price; add it \
+             to config.toml, in dollars per million tokens:\n  [prices.{model:?}]\n  input = …\n  output = …"
         ))),
         _ => match runtime.program() {
             Some(program) if runtime.installed().is_none() => Err(Error::Input(format!(
-                "{program} was not found on PATH; install it ({}), or choose another --runtime",
+                "{program} was not found on PATH; install it ({}), or choose another runtime",
                 runtime.install_hint()
             ))),
             _ => Ok(()),

@@ -160,7 +160,8 @@ fn settle(root: &Path, mut flags: Vec<Entry>, trust: Trust) -> Result<Bundle> {
     if flags.iter().all(|entry| entry.key != "verify") {
         flags.push(Entry::flag("verify", "verify", "bash verify.sh"));
     }
-    Request { root: root.to_owned(), source: Source::Goal("To come.".into()), flags, trust }.load()
+    Request { flags, trust, ..Request::new(root.to_owned(), Source::Goal("To come.".into())) }
+        .load()
 }
 
 /// The text of a JSON file after `change`, with its comments and layout kept.

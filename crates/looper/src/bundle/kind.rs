@@ -1,21 +1,36 @@
-//! The kinds of value that a setting takes, and the checking of entries against a table of keys.
+//! The kinds of value that a setting takes.
 
-use std::collections::BTreeMap;
+use std::path::{Component, Path};
 
 use loopwarden_agents::{RUNTIMES, runtime_named};
 use loopwarden_core::{duration, text};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
-use super::document::{Entry, Origin};
-use crate::Result;
 use crate::gate::Globs;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub about: &'static str,
+    pub reserved: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Flag,
+    FlagOrAuto,
     /// Text that is not blank.
     Text,
+    TextOrNull,
+    TextOrNumber,
+    /// Text that matches a pattern, and the pattern in words.
+    Pattern(&'static str, &'static str),
     Texts,
+    /// A path that stays under the root.
+    Path,
+    Paths,
+    Globs,
     Whole(u64, u64),
     Dollars,
     Duration,
@@ -23,38 +38,60 @@ pub enum Kind {
     Wait,
     Choice(&'static [&'static str]),
     Runtime,
-    Globs,
-    /// Not looked into.
-    Anything,
+    Object(&'static [Key]),
+    /// An object or a list that its reader looks into.
+    Table,
+    List,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Support {
-    InEffect,
-    /// Accepted with a warning.
-    Idle,
-    /// Idle, but it would gate completion, so only its `off` value is accepted.
-    Gating {
-        off: &'static str,
-    },
+fn stays_under_root(path: &str) -> bool {
+    !path.trim().is_empty()
+        && Path::new(path)
+            .components()
+            .all(|it| matches!(it, Component::Normal(_) | Component::CurDir))
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Key {
-    pub name: &'static str,
-    pub kind: Kind,
-    pub support: Support,
+fn runtime_names() -> Vec<&'static str> {
+    RUNTIMES.iter().map(|runtime| runtime.name()).collect()
 }
 
 impl Kind {
     /// The value in its normal form, or what it should have been.
-    fn normalise(self, value: &Value) -> std::result::Result<Value, String> {
-        let text = value.as_str().filter(|text| !text.trim().is_empty());
+    pub(super) fn normalise(self, value: &Value) -> Result<Value, String> {
+        let text = value.as_str().filter(|text| !text.trim().is_empty() && !text.contains('\0'));
         let texts = || -> Option<Vec<String>> { serde_json::from_value(value.clone()).ok() };
+        let choice = |choices: &[&'static str]| {
+            choices
+                .iter()
+                .copied()
+                .find(|it| text.is_some_and(|text| it.eq_ignore_ascii_case(text.trim())))
+        };
         let normal = match self {
             Kind::Flag => value.as_bool().map(Value::from),
-            Kind::Text => text.filter(|text| !text.contains('\0')).map(Value::from),
+            // Its normal form is an optional flag.
+            Kind::FlagOrAuto => {
+                value.as_bool().map(Value::from).or(choice(&["auto"]).map(|_| Value::Null))
+            }
+            Kind::Text => text.map(Value::from),
+            Kind::TextOrNull => text.map(Value::from).or(value.as_null().map(Value::from)),
+            Kind::TextOrNumber => {
+                text.map(Value::from).or(value.as_i64().map(|it| it.to_string().into()))
+            }
+            Kind::Pattern(pattern, _) => {
+                let whole = regex::RegexBuilder::new(&format!("^(?:{pattern})$"))
+                    .size_limit(64 << 20)
+                    .build();
+                text.filter(|text| whole.is_ok_and(|it| it.is_match(text))).map(Value::from)
+            }
             Kind::Texts => texts().map(Value::from),
+            Kind::Path => text.filter(|path| stays_under_root(path)).map(Value::from),
+            Kind::Paths => {
+                texts().filter(|paths| paths.iter().all(|it| stays_under_root(it))).map(Value::from)
+            }
+            Kind::Globs => match texts().map(|globs| Globs::new(&globs)) {
+                Some(Err(cause)) => return Err(format!("has a wrong glob: {cause}")),
+                globs => globs.map(|_| value.clone()),
+            },
             Kind::Whole(least, most) => value
                 .as_f64()
                 .filter(|it| it.fract() == 0.0 && (least as f64..=most as f64).contains(it))
@@ -64,15 +101,10 @@ impl Kind {
                 .and_then(|text| duration::parse(text).ok())
                 .filter(|it| !it.is_zero() || matches!(self, Kind::Wait))
                 .and_then(|duration| serde_json::to_value(duration).ok()),
-            Kind::Choice(choices) => text
-                .and_then(|text| choices.iter().find(|it| it.eq_ignore_ascii_case(text.trim())))
-                .map(|choice| Value::from(*choice)),
+            Kind::Choice(choices) => choice(choices).map(Value::from),
             Kind::Runtime => text.and_then(runtime_named).map(|runtime| runtime.name().into()),
-            Kind::Globs => match texts().map(|globs| Globs::new(&globs)) {
-                Some(Err(cause)) => return Err(format!("has a wrong glob: {cause}")),
-                globs => globs.map(|_| value.clone()),
-            },
-            Kind::Anything => Some(value.clone()),
+            Kind::Object(_) | Kind::Table => value.is_object().then(|| value.clone()),
+            Kind::List => value.is_array().then(|| value.clone()),
         };
         normal.ok_or_else(|| {
             format!("must be {}, not {}", self.wanted(), text::head(&value.to_string(), 60))
@@ -82,97 +114,52 @@ impl Kind {
     fn wanted(self) -> String {
         match self {
             Kind::Flag => "true or false, without quotes".into(),
-            Kind::Text => "text that is not blank".into(),
+            Kind::FlagOrAuto => r#"true, false or "auto""#.into(),
+            Kind::Text | Kind::TextOrNull | Kind::TextOrNumber => "text that is not blank".into(),
+            Kind::Pattern(_, words) => words.into(),
             Kind::Texts | Kind::Globs => r#"a list of texts, such as ["a", "b"]"#.into(),
+            Kind::Path => "a path under the root, without `..`".into(),
+            Kind::Paths => "a list of paths under the root, without `..`".into(),
             Kind::Whole(least, most) => format!("a whole number from {least} to {most}"),
             Kind::Dollars => "a number of dollars above 0, such as 5 or 2.50".into(),
             Kind::Duration => r#"a duration above 0, such as "90s", "10m" or "1h30m""#.into(),
             Kind::Wait => r#"a duration, such as "0s", "10m" or "1h30m""#.into(),
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
-            Kind::Runtime => {
-                let names: Vec<_> = RUNTIMES.iter().map(|runtime| runtime.name()).collect();
-                format!("one of {}", names.join(", "))
-            }
-            Kind::Anything => "anything".into(),
+            Kind::Runtime => format!("one of {}", runtime_names().join(", ")),
+            Kind::Object(_) | Kind::Table => "an object, written { … }".into(),
+            Kind::List => "a list, written [ … ]".into(),
         }
     }
-}
 
-/// Checked settings from several layers. A later layer wins.
-#[derive(Default)]
-pub struct Layers {
-    pub values: Map<String, Value>,
-    pub origins: BTreeMap<&'static str, Origin>,
-}
-
-impl Layers {
-    pub fn add(
-        &mut self,
-        keys: &[Key],
-        entries: &[Entry],
-        warnings: &mut Vec<String>,
-    ) -> Result<()> {
-        for (position, entry) in entries.iter().enumerate() {
-            let Some(key) = keys.iter().find(|key| key.name == entry.key) else {
-                // JSON has no comments, so people write them as keys.
-                if !entry.key.starts_with(['$', '_', '/']) {
-                    warnings.push(entry.origin.say(unknown(&entry.key, keys)));
-                }
-                continue;
-            };
-            if entries[..position].iter().any(|earlier| earlier.key == entry.key) {
-                warnings
-                    .push(entry.origin.say(format!("{} is set twice; this one counts", key.name)));
+    pub(super) fn schema(self) -> Value {
+        match self {
+            Kind::Flag => json!({"type": "boolean"}),
+            Kind::FlagOrAuto => json!({"enum": [true, false, "auto"]}),
+            Kind::Text | Kind::Path => json!({"type": "string", "minLength": 1}),
+            Kind::TextOrNull => json!({"type": ["string", "null"]}),
+            Kind::TextOrNumber => json!({"type": ["string", "integer"]}),
+            Kind::Pattern(pattern, _) => {
+                json!({"type": "string", "pattern": format!("^{pattern}$")})
             }
-            let value = key.kind.normalise(&entry.value).map_err(|cause| match &entry.origin {
-                Origin::Flag(_) => entry.origin.error(cause),
-                line => line.error(format!("{} {cause}", key.name)),
-            })?;
-            // Protection only ever adds up: a flag must not lift what the bundle protects.
-            match (key.kind, self.values.get_mut(key.name), value) {
-                (Kind::Globs, Some(Value::Array(globs)), Value::Array(more)) => globs.extend(more),
-                (_, _, value) => _ = self.values.insert(key.name.to_owned(), value),
+            Kind::Texts | Kind::Paths | Kind::Globs => {
+                json!({"type": "array", "items": {"type": "string"}})
             }
-            self.origins.insert(key.name, entry.origin.clone());
-        }
-        Ok(())
-    }
-
-    /// Refuses keys that would gate completion but cannot, and warns of the other idle ones.
-    pub fn check_support(&self, keys: &[Key], warnings: &mut Vec<String>) -> Result<()> {
-        let mut idle = Vec::new();
-        for key in keys {
-            match (key.support, self.values.get(key.name)) {
-                (Support::Gating { off }, Some(value))
-                    if off.parse::<Value>().ok().as_ref() != Some(value) =>
-                {
-                    return Err(self.origins[key.name].error(format!(
-                        "{} is not supported by this version, and ignoring it could pass work \
-                         that it should stop; remove it, or set it to {off}",
-                        key.name
-                    )));
-                }
-                (Support::Idle, Some(value)) if *value != false => idle.push(key.name),
-                _ => {}
+            Kind::Whole(least, most) => {
+                json!({"type": "integer", "minimum": least, "maximum": most})
             }
+            Kind::Dollars => json!({"type": "number", "exclusiveMinimum": 0}),
+            Kind::Duration | Kind::Wait => {
+                json!({"type": "string", "pattern": r"^(0|( *[0-9.]+ *[A-Za-z]+)+ *)$"})
+            }
+            Kind::Choice(choices) => json!({"enum": choices}),
+            Kind::Runtime => json!({"enum": runtime_names()}),
+            Kind::Object(keys) => {
+                let properties: Value =
+                    keys.iter().map(|key| (key.name, key.kind.schema())).collect();
+                json!({"type": "object", "properties": properties, "additionalProperties": false})
+            }
+            Kind::Table => json!({"type": "object"}),
+            Kind::List => json!({"type": "array"}),
         }
-        if !idle.is_empty() {
-            warnings
-                .push(format!("these keys have no effect in this version: {}", idle.join(", ")));
-        }
-        Ok(())
-    }
-}
-
-fn unknown(name: &str, keys: &[Key]) -> String {
-    let plain = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
-    let likeness = |key: &&Key| strsim::jaro_winkler(&plain(name), &plain(key.name));
-    match keys
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .filter(|it| likeness(it) > 0.8)
-    {
-        Some(key) => format!("unknown key {name:?} is ignored; did you mean {:?}?", key.name),
-        None => format!("unknown key {name:?} is ignored"),
     }
 }

@@ -2,13 +2,19 @@
 
 pub(crate) mod agent_choice;
 pub mod answers;
-mod document;
+mod briefing;
+pub(crate) mod document;
 pub mod draft;
-mod keys;
+pub(crate) mod keys;
 mod kind;
+pub(crate) mod layers;
+mod load;
 pub mod preflight;
+mod profile;
 pub mod project_files;
+mod review_choice;
 pub mod scaffold;
+mod schema;
 mod settings;
 mod test_command;
 mod trust;
@@ -17,17 +23,18 @@ use std::path::{Path, PathBuf};
 
 use loopwarden_core::hash::short_hash;
 use loopwarden_core::path;
+use serde::{Deserialize, Serialize};
 
 pub use document::{Entry, read_text};
 pub use loopwarden_core::text::shell_word;
+pub use profile::{Outlet, PROFILE, Profile};
+pub use review_choice::judge_seat;
+pub use schema::schema;
 pub use settings::{LogMode, Settings};
 pub use trust::Trust;
 
-use crate::{Error, Result};
-use keys::LOOP_KEYS;
-use kind::Layers;
+use crate::review::ReviewPlan;
 
-const PROFILE: &str = ".cursor/agent-loop.repo.json";
 pub const USUAL_FOLDER: &str = ".cursor/loops";
 const INPUTS: &[&str] = &[
     "GOAL.md",
@@ -37,6 +44,7 @@ const INPUTS: &[&str] = &[
     "PERMISSIONS.md",
     "RESEARCH.md",
     "setup.sh",
+    crate::lessons::FILE,
 ];
 
 /// Where a loop's goal comes from.
@@ -56,20 +64,52 @@ pub struct Request {
     /// Settings from the command line, which outrank the files.
     pub flags: Vec<Entry>,
     pub trust: Trust,
+    pub member: Option<Member>,
+}
+
+/// A loop's place in a batch.
+#[derive(Clone, Debug, Default)]
+pub struct Member {
+    pub rubric: Option<String>,
+    /// The other loops' inputs, which this one's agent must not rig either.
+    pub also_frozen: Vec<PathBuf>,
+    /// Whether a loop came before, whose original tests still stand.
+    pub follows: bool,
 }
 
 /// A loop, read and checked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bundle {
     pub goal: String,
+    /// Its folder, as an agent should hear of it.
+    pub folder: Option<String>,
     pub settings: Settings,
-    /// The text of `verify.sh`, if there is one.
+    /// The text of the scripts and task files behind the check.
     pub scripts: Vec<String>,
+    /// Sections for the worker's prompt.
+    pub briefing: Vec<String>,
+    /// `None` if green work is not reviewed.
+    pub review: Option<ReviewPlan>,
+    /// The text of the verify skill, in skill mode.
+    pub verify_skill: Option<String>,
+    // The rest is this machine's concern, and does not travel with a round.
+    #[serde(skip)]
+    pub profile: Profile,
+    /// The files to freeze.
+    #[serde(skip)]
+    pub inputs: Vec<PathBuf>,
+    #[serde(skip)]
     pub notes: Vec<String>,
+    #[serde(skip)]
     pub warnings: Vec<String>,
 }
 
 impl Request {
+    /// A request with no flags, that asks for no trust and gives none.
+    pub fn new(root: PathBuf, source: Source) -> Request {
+        Request { root, source, flags: Vec::new(), trust: Trust::default(), member: None }
+    }
+
     /// The bundle's folder, as an absolute path.
     pub fn folder(&self) -> Option<PathBuf> {
         let Source::Folder(named) = &self.source else { return None };
@@ -126,76 +166,9 @@ impl Request {
             .folder()
             .into_iter()
             .flat_map(|folder| INPUTS.iter().map(move |it| folder.join(it)));
-        own.chain([self.root.join(PROFILE)]).collect()
-    }
-
-    pub fn load(&self) -> Result<Bundle> {
-        let (mut layers, mut notes, mut warnings) = (Layers::default(), Vec::new(), Vec::new());
-        let profile = document::read(&self.root.join(PROFILE), PROFILE)?.unwrap_or_default();
-        if let Some(defaults) = profile.iter().rfind(|entry| entry.key == "defaults") {
-            layers.add(LOOP_KEYS, &defaults.inner, &mut warnings)?;
-        }
-        let default_model = layers.origins.get("model").cloned();
-        let goal = match &self.source {
-            Source::Goal(goal) => goal.clone(),
-            Source::Folder(_) => {
-                let entries = self.required("loop.json", document::read)?;
-                layers.add(LOOP_KEYS, &entries, &mut warnings)?;
-                self.required("GOAL.md", read_text)?
-            }
-        };
-        layers.add(LOOP_KEYS, &self.flags, &mut warnings)?;
-        layers.check_support(LOOP_KEYS, &mut warnings)?;
-        let mut settings: Settings = serde_json::from_value(layers.values.clone().into())
-            .map_err(|error| Error::Input(format!("{}: {error}", self.name())))?;
-        if goal.trim().is_empty() {
-            return Err(Error::Input(format!(
-                "the goal of {} is blank; say what is to be done",
-                self.name()
-            )));
-        }
-        if goal.contains(scaffold::GOAL_PLACEHOLDER) {
-            return Err(Error::Input(format!(
-                "{}/GOAL.md still has its placeholder; write the goal there",
-                self.name()
-            )));
-        }
-        if settings.verify.is_empty() {
-            return Err(Error::Input(
-                r#"no check is named: set "verify" in loop.json, or pass --verify COMMAND"#.into(),
-            ));
-        }
-        let own =
-            |name: &str| self.folder().map(|folder| folder.join(name)).filter(|it| it.is_file());
-        if let (None, Some(script)) = (&settings.setup, own("setup.sh")) {
-            settings.setup = Some(format!("bash {}", shell_word(&self.shown(&script))));
-        }
-        let inherited_model = layers.origins.get("model") == default_model.as_ref();
-        agent_choice::settle(&mut settings, &layers, inherited_model, &mut notes, &mut warnings)?;
-        self.trust.gate(&settings, &mut notes, &mut warnings)?;
-        let script = own("verify.sh").and_then(|script| std::fs::read(script).ok());
-        if script.as_ref().is_some_and(|script| script.windows(2).any(|pair| pair == b"\r\n")) {
-            warnings.push(
-                "verify.sh has Windows line ends, which a shell misreads; save it with LF".into(),
-            );
-        }
-        let scripts: Vec<String> =
-            script.iter().map(|script| String::from_utf8_lossy(script).into_owned()).collect();
-        let (written, script) = (self.folder().map(|_| goal.as_str()), scripts.first());
-        let checked =
-            preflight::check(written, &settings.verify, script.map(|it| &**it), &self.root);
-        warnings.extend(checked.map_err(|it| Error::Input(format!("{}/{it}", self.name())))?);
-        Ok(Bundle { goal, settings, scripts, notes, warnings })
-    }
-
-    fn required<T>(&self, name: &str, read: fn(&Path, &str) -> Result<Option<T>>) -> Result<T> {
-        let path = self.folder().unwrap_or_default().join(name);
-        let shown = self.shown(&path);
-        read(&path, &shown)?.ok_or_else(|| {
-            Error::Input(format!(
-                "{shown} does not exist. A bundle is a folder with GOAL.md and loop.json; \
-                 make one with `loopwarden init`, or pass --goal and --verify"
-            ))
-        })
+        let above = self.folder().map(|folder| Profile::places_above(&folder)).unwrap_or_default();
+        let profiles = above.into_iter().filter(|it| it.starts_with(&self.root) || it.exists());
+        let others = self.member.iter().flat_map(|member| member.also_frozen.clone());
+        own.chain(profiles).chain([self.root.join(PROFILE)]).chain(others).collect()
     }
 }

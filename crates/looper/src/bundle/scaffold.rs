@@ -34,7 +34,7 @@ impl Template {
         text.replacen("{goal}", goal.unwrap_or(GOAL_PLACEHOLDER), 1)
     }
 
-    /// What its verifier does after the tests. It parks the loop until it has been filled in.
+    /// Its verifier, around `{tests}`. It parks the loop until it has been filled in.
     pub fn own_check(self) -> Option<&'static str> {
         match self {
             Template::Metric => Some(include_str!("templates/metric.sh.in")),
@@ -93,8 +93,8 @@ impl Scaffold<'_> {
         };
         format!(
             "#!/usr/bin/env bash\n# Exit 0 when the goal is met, and 75 when the environment is at fault.\n\
-             # It runs from the repository's root, and should fail today.\nset -euo pipefail\n\n{tests}\n{}",
-            own_check.unwrap_or_default()
+             # It runs from the repository's root, and should fail today.\nset -euo pipefail\n\n{}",
+            own_check.unwrap_or("{tests}\n").replacen("{tests}", &tests, 1)
         )
     }
 }

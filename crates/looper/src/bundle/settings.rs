@@ -1,87 +1,177 @@
-//! A loop's settings, once checked, with their defaults.
+//! A loop's settings, once checked, with their defaults. `keys.rs` says what each means.
 
 use std::time::Duration;
 
-use loopwarden_agents::{Options, Runtime, Sandbox, runtime_named};
+use loopwarden_agents::{Effort, Options, Runtime, Sandbox};
+use loopwarden_core::loop_policy::{Approach, Ladder, Tier};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smart_default::SmartDefault;
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::desk::Seat;
+use crate::people::Reach;
+use crate::review::risk::Keywords;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+const EFFORTS: [Effort; 5] =
+    [Effort::None, Effort::Low, Effort::Medium, Effort::High, Effort::Xhigh];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub verify: String,
     pub final_verify: Option<String>,
+    pub verify_mode: VerifyMode,
+    pub verify_skill: Option<String>,
     pub verify_log_mode: LogMode,
+    #[default(Duration::from_mins(30))]
+    pub verify_timeout: Duration,
     pub setup: Option<String>,
+    pub deliverables: Vec<String>,
+    #[default(2)]
+    pub deliverable_nudges: u32,
+    pub protect: Vec<String>,
+    pub allow_test_edits: bool,
+    pub trust_config: bool,
+
+    #[default(8)]
     pub max_iterations: u32,
     pub max_cost_usd: Option<f64>,
     pub max_duration: Option<Duration>,
+    #[default(Duration::from_hours(6))]
     pub max_wait: Duration,
-    pub verify_timeout: Duration,
+    #[default(Duration::from_mins(45))]
     pub agent_timeout: Duration,
+    #[default(Duration::from_mins(15))]
     pub idle_timeout: Duration,
-    pub delay_ms: u64,
+    #[default(3)]
     pub stagnation_threshold: u32,
+    #[default(3)]
     pub max_consecutive_transient_agent_errors: u32,
+    pub delay_ms: u64,
+    pub pause_after_iteration: bool,
+
     pub runtime: String,
     pub model: Option<String>,
     pub agent_command: Vec<String>,
     pub sandbox: Sandbox,
-    pub protect: Vec<String>,
-    pub allow_test_edits: bool,
-    pub trust_config: bool,
-    pub completion_signal: bool,
+    pub mode: Mode,
+    pub research: Option<String>,
+    pub skills: Vec<String>,
+    pub plugins: Vec<String>,
+    pub skill_disclosure: Disclosure,
+    pub lessons: bool,
+    pub inject_failure_context: bool,
+
+    pub escalate_model: Option<String>,
+    #[default(2)]
+    pub escalate_after_stagnation: u32,
+    pub reasoning_effort: Option<Effort>,
+    pub escalate_reasoning_effort: Option<Effort>,
+    #[default(1)]
+    pub reasoning_escalation_step: u32,
+    pub escalate_model_reasoning_effort: Option<Effort>,
+    pub handoff_model: Option<String>,
+    #[default(2)]
+    pub handoff_min_iteration: u32,
+    pub stall_probes: bool,
+
+    pub review_gate: bool,
+    /// `None` leaves it to the risk.
+    pub post_quality_review: Option<bool>,
+    #[default("auto")]
+    pub review_risk: String,
+    pub loop_risk_profile: Keywords,
+    pub review_runtime: Option<String>,
+    pub review_model: Option<String>,
+    #[default(2)]
+    pub max_review_cycles: u32,
+    pub review_gate_hitl: bool,
+    #[default(2)]
+    pub unparseable_review_retries: u32,
+    #[default(true)]
+    pub review_blocker_recheck: bool,
+    pub review_reproduce: bool,
+    pub review_reproduce_agent: bool,
+    pub review_secondary_runtime: Option<String>,
+    pub review_secondary_model: Option<String>,
+
+    #[serde(flatten)]
+    pub reach: Reach,
+    #[default(true)]
     pub export_run_report: bool,
+    #[default(true)]
     pub export_transcript: bool,
+    #[default(true)]
+    pub export_pack: bool,
+    pub preview: Option<String>,
+    pub sibling_repos: Vec<Value>,
 }
 
-/// How much of a check's output goes into `log.ndjson`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LogMode {
-    Inline,
-    Sidecar,
-}
-
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings {
-            verify: String::new(),
-            final_verify: None,
-            verify_log_mode: LogMode::Sidecar,
-            setup: None,
-            max_iterations: 8,
-            max_cost_usd: None,
-            max_duration: None,
-            max_wait: Duration::from_hours(6),
-            verify_timeout: Duration::from_mins(30),
-            agent_timeout: Duration::from_mins(45),
-            idle_timeout: Duration::from_mins(15),
-            delay_ms: 0,
-            stagnation_threshold: 3,
-            max_consecutive_transient_agent_errors: 3,
-            runtime: String::new(),
-            model: None,
-            agent_command: Vec::new(),
-            sandbox: Sandbox::Auto,
-            protect: Vec::new(),
-            allow_test_edits: false,
-            trust_config: false,
-            completion_signal: true,
-            export_run_report: true,
-            export_transcript: true,
+macro_rules! choice {
+    ($(#[$about:meta])* $name:ident { $usual:ident, $other:ident }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name {
+            #[default]
+            $usual,
+            $other,
         }
-    }
+    };
 }
+
+choice!(VerifyMode { Command, Skill });
+choice!(LogMode { Sidecar, Inline });
+choice!(Mode { Forward, Reverse });
+choice!(Disclosure { Index, Inline });
 
 impl Settings {
     pub fn runtime(&self) -> Result<&'static dyn Runtime> {
-        let unknown = || Error::Input(format!("unknown runtime {:?}", self.runtime));
-        runtime_named(&self.runtime).ok_or_else(unknown)
+        self.worker(Approach::default()).runtime()
     }
 
     pub fn agent_options(&self) -> Options {
         Options { command: self.agent_command.clone(), sandbox: self.sandbox }
+    }
+
+    /// Who works, given how far the loop has climbed.
+    pub fn worker(&self, approach: Approach) -> Seat {
+        let raised = self.effort_range().map(|(first, ceiling)| {
+            let steps =
+                approach.effort_raises.saturating_mul(self.reasoning_escalation_step) as usize;
+            EFFORTS[first.saturating_add(steps).min(ceiling)]
+        });
+        let effort = raised.or(self.reasoning_effort);
+        let (model, effort) = match approach.tier {
+            Tier::Base => (&self.model, effort),
+            Tier::Handoff => (&self.handoff_model, effort),
+            Tier::Escalated => {
+                (&self.escalate_model, self.escalate_model_reasoning_effort.or(effort))
+            }
+        };
+        Seat { runtime: self.runtime.clone(), model: model.clone().or(self.model.clone()), effort }
+    }
+
+    /// The places in `EFFORTS` of the first effort and of its ceiling, if it is to rise.
+    fn effort_range(&self) -> Option<(usize, usize)> {
+        let ceiling = self.escalate_reasoning_effort?;
+        let first = self.reasoning_effort.unwrap_or(Effort::Low.min(ceiling));
+        Some((first as usize, ceiling.max(first) as usize))
+    }
+
+    pub fn ladder(&self) -> Ladder {
+        let levels = self.effort_range().map_or(0, |(first, ceiling)| (ceiling - first) as u32);
+        Ladder {
+            stuck_after: if self.stagnation_threshold == 0 {
+                0
+            } else {
+                self.escalate_after_stagnation
+            },
+            can_escalate: self.escalate_model.is_some(),
+            can_probe: self.stall_probes,
+            raises_to_ceiling: levels.div_ceil(self.reasoning_escalation_step.max(1)),
+            handoff_from: self.handoff_model.as_ref().map(|_| self.handoff_min_iteration),
+        }
     }
 }

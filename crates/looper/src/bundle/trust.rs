@@ -1,6 +1,5 @@
 //! The trust gate. A bundle is shell code, so its commands are shown before they run.
 
-use super::Settings;
 use crate::{Error, Result};
 
 /// What the user has said about trusting bundles.
@@ -8,18 +7,6 @@ use crate::{Error, Result};
 pub struct Trust {
     pub granted: bool,
     pub required: bool,
-}
-
-/// The commands that a loop would run, by their keys.
-fn commands(settings: &Settings) -> Vec<(&'static str, String)> {
-    let agent = Some(settings.agent_command.join(" ")).filter(|_| settings.runtime == "command");
-    let commands = [
-        ("setup", settings.setup.clone()),
-        ("verify", Some(settings.verify.clone())),
-        ("finalVerify", settings.final_verify.clone()),
-        ("agentCommand", agent),
-    ];
-    commands.into_iter().filter_map(|(key, command)| Some((key, command?))).collect()
 }
 
 /// What in a command deserves a second look.
@@ -41,17 +28,18 @@ fn concerns(command: &str) -> Vec<&'static str> {
 
 impl Trust {
     /// Lists the commands in `notes`, and refuses them if trust is required and not given.
-    pub(super) fn gate(
+    pub(crate) fn gate(
         self,
-        settings: &Settings,
+        commands: &[(&str, String)],
+        says_trusted: bool,
         notes: &mut Vec<String>,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let (commands, trusted) = (commands(settings), self.granted || settings.trust_config);
+        let trusted = self.granted || says_trusted;
         let lines = commands.iter().map(|(key, command)| format!("{key}: {command}"));
         if self.required && !trusted {
             return Err(Error::Input(format!(
-                "this loop's commands are not trusted. Read them, then pass --trust-config:\n  {}",
+                "these commands are not trusted. Read them, then pass --trust-config:\n  {}",
                 lines.collect::<Vec<_>>().join("\n  ")
             )));
         }

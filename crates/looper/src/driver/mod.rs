@@ -1,43 +1,36 @@
-//! Runs a loop on this machine, from taking the work tree to the closing summary.
+//! Runs a loop on this machine, from taking the work tree to telling people.
 
+mod closing;
 mod opening;
+mod recording;
 mod rerun;
 mod rounds;
 pub(crate) mod saved;
 pub(crate) mod session;
 pub(crate) mod work_tree;
 
-use loopwarden_agents::{AccountConfig, Prices};
-use loopwarden_core::classify::Classifier;
-use loopwarden_process::{Interrupt, KeepAwake, Supervisor, clock};
-use loopwarden_store::{LoopRow, Store};
+use loopwarden_core::loop_policy::{End, Park};
+use loopwarden_process::{KeepAwake, clock};
+use loopwarden_store::LoopRow;
 
-use crate::bundle::{Request, agent_choice};
-use crate::gate::Site;
-use crate::{Error, Event, Result, Summary, ending};
+use crate::bundle::{Profile, Request};
+use crate::people::People;
+use crate::steering::Steering;
+use crate::{Bundle, Error, Event, Host, Result, Summary, exports};
 use saved::Saved;
 use session::Session;
 use work_tree::WorkTree;
 
-/// What this machine lends to a loop.
-pub struct Host<'a> {
-    pub store: &'a Store,
-    /// The program that acts as keeper: our own binary, unless we are embedded.
-    pub keeper: std::path::PathBuf,
-    pub interrupt: Interrupt,
-    pub classifier: Classifier,
-    pub prices: &'a Prices,
-    pub accounts: &'a [AccountConfig],
-}
-
-/// How to treat earlier runs and logins. None of this is a bundle's to say.
+/// How to treat earlier runs. None of this is a bundle's to say.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Choices {
     pub fresh: bool,
     pub skip_if_green: bool,
-    pub use_api_key: bool,
     pub retry_accounts: bool,
     pub frozen_changes: Option<FrozenChanges>,
+    pub no_notify_command: bool,
+    /// Set in a work tree of the loop's own, whose branch is to hold the result.
+    pub commit_when_green: bool,
 }
 
 /// What to do with frozen files that changed since the loop last ran.
@@ -53,32 +46,66 @@ pub fn run(
     host: &Host<'_>,
     observe: &mut dyn FnMut(Event),
 ) -> Result<Summary> {
-    let store = host.store;
+    let mut people = None;
+    let mut result = run_alone(request, choices, host, &mut people, observe);
+    // A batch speaks for its loops.
+    if request.member.is_none() {
+        let mut people = people.unwrap_or_else(|| {
+            // The profile may be among the files that an agent changed.
+            let is_suspect =
+                result.as_ref().is_ok_and(|it| it.end == End::Parked(Park::FrozenChanged));
+            let profile =
+                Profile::read(&request.root, &mut Vec::new()).ok().filter(|_| !is_suspect);
+            People::without_bundle(
+                request.root.clone(),
+                profile,
+                &request.flags,
+                request.trust,
+                host,
+            )
+        });
+        people.reach.notify_command.take_if(|_| choices.no_notify_command);
+        people.announce(&request.name(), false, &mut result, observe);
+    }
+    result
+}
+
+/// Runs a loop and sends no report of it.
+pub fn run_quietly(
+    request: &Request,
+    host: &Host<'_>,
+    observe: &mut dyn FnMut(Event),
+) -> Result<Summary> {
+    run_alone(request, Choices::default(), host, &mut None, observe)
+}
+
+fn run_alone(
+    request: &Request,
+    choices: Choices,
+    host: &Host<'_>,
+    people: &mut Option<People>,
+    observe: &mut dyn FnMut(Event),
+) -> Result<Summary> {
+    let (store, key) = (host.store, request.key());
     let mut tree = WorkTree::at(&request.root, store)?;
     let lock = tree.claim(store, observe)?;
-    let mut supervisor = Supervisor::new(host.keeper.clone(), host.interrupt.clone());
+    let mut supervisor = host.supervisor();
     supervisor.hold(lock.share().map_err(Error::io(store.directory()))?);
 
     // Frozen files come first: until they are settled, loop.json may be an agent's work.
-    let key = request.key();
-    let mut resumed = None;
-    if let Some(row) = rerun::resumable(&tree.loops, &key) {
-        let saved: Saved = store.loop_state(row.id)?;
-        let mut site = open_site(request, &tree, row, store)?;
-        let choice = choices.frozen_changes.or(choices.fresh.then_some(FrozenChanges::Keep));
-        let undecided = rerun::settle_frozen(store, row, &mut site, choice, observe)?;
-        site.take_checkpoints().iter().try_for_each(|it| store.add_checkpoint(row.id, it))?;
-        if !undecided.is_empty() {
-            return Ok(ending::frozen_changed(request, &saved, &site, &undecided));
-        }
-        resumed = (!choices.fresh).then_some((row.clone(), saved, site));
+    if let Some(parked) = rerun::settle_frozen(store, &tree, request, choices, observe)? {
+        return Ok(parked);
     }
-
     let mut bundle = request.load()?;
-    bundle.warnings.drain(..).for_each(|warning| observe(Event::Warning(warning)));
-    agent_choice::check(&bundle.settings, host.prices)?;
-    let accounts = session::accounts(&bundle.settings, choices, host, observe)?;
-    bundle.notes.drain(..).for_each(|note| observe(Event::Note(note)));
+    bundle.warnings.drain(..).map(Event::Warning).for_each(&mut *observe);
+    let (reach, profile) = (bundle.settings.reach.clone(), bundle.profile.clone());
+    let people =
+        people.insert(People::new(request.root.clone(), request.folder(), reach, profile, host));
+    check_agents(&bundle, choices, host, observe)?;
+    if request.member.is_none() && (request.folder().is_some() || people.reach.require_notify) {
+        people.prove_telegram(observe)?;
+    }
+    bundle.notes.drain(..).map(Event::Note).for_each(&mut *observe);
     if let Err(cause) = &tree.repository {
         observe(Event::Warning(format!(
             "{cause}, so checkpoints (diff, restore) and the guard against test edits are off; \
@@ -86,17 +113,17 @@ pub fn run(
         )));
     }
 
-    let predecessor =
-        if choices.fresh { None } else { rerun::predecessor(store, &tree.loops, &key)? };
-    let (row, saved, site) = match resumed {
-        Some(resumed) => resumed,
+    let inheritance = rerun::inheritance(store, &tree.loops, request, choices.fresh)?;
+    let (row, saved) = match rerun::resumable(&tree.loops, &key).filter(|_| !choices.fresh) {
+        Some(row) => (row.clone(), store.loop_state(row.id)?),
         None => {
-            let row = store.create_loop(&tree.top, &key, &request.job(), clock::now())?;
-            let site = open_site(request, &tree, &row, store)?;
-            (row, Saved::default(), site)
+            (store.create_loop(&tree.top, &key, &request.job(), clock::now())?, Saved::default())
         }
     };
+    let (site, steering) = (tree.site_of(&row, &request.root, store)?, Steering::of(store, &row));
     let _awake = KeepAwake::request(&supervisor);
+    let _listening = steering.listen(&host.interrupt);
+    let accounts = host.accounts_of(bundle.settings.runtime()?, &bundle.settings)?;
     let context = session::Context {
         request,
         choices,
@@ -104,8 +131,10 @@ pub fn run(
         supervisor: &supervisor,
         lock: lock.name(),
         accounts,
+        steering,
     };
-    let mut session = Session::begin(context, bundle, row, saved, site, predecessor, observe)?;
+    let wants_pack = bundle.settings.export_pack;
+    let mut session = Session::begin(context, bundle, row, saved, site, inheritance, observe)?;
     // Services that setup started live until the run is over.
     let (early_end, services) = session.open()?;
     let end = match early_end {
@@ -113,13 +142,43 @@ pub fn run(
         None => session.play_rounds()?,
     };
     drop(services);
-    session.close(end)
+    let mut summary = session.close(end)?;
+    people.act_on(&mut summary, request.member.is_some(), observe);
+    if wants_pack && summary.end != End::Interrupted {
+        match exports::write_pack(request, &exports::Meta::of(&summary)) {
+            Ok(pack) => summary.export_packs.extend(pack),
+            Err(error) => {
+                observe(Event::Warning(format!("the export pack was not written: {error}")))
+            }
+        }
+    }
+    Ok(summary)
 }
 
-fn open_site(request: &Request, tree: &WorkTree, row: &LoopRow, store: &Store) -> Result<Site> {
-    let repository = tree.repository.as_ref().ok().cloned();
-    let (directory, taken) = (store.loop_directory(row.id), store.checkpoints(row.id)?);
-    Site::open(&request.root, repository, directory, ref_folder(row), &taken)
+/// Refuses agents that cannot work as asked, and says which keys they will not get.
+fn check_agents(
+    bundle: &Bundle,
+    choices: Choices,
+    host: &Host<'_>,
+    observe: &mut dyn FnMut(Event),
+) -> Result<()> {
+    bundle.check_seats(host.prices)?;
+    let mut dropped = std::collections::BTreeSet::new();
+    for seat in bundle.seats() {
+        for account in host.accounts_of(seat.runtime()?, &bundle.settings)? {
+            dropped.extend(account.dropped_key);
+            if choices.retry_accounts {
+                host.store.release_account(&account.key)?;
+            }
+        }
+    }
+    for key in dropped {
+        observe(Event::Warning(format!(
+            "{key} is set and would be billed in place of your subscription, so the agent does \
+             not get it; pass --use-api-key to use it"
+        )));
+    }
+    Ok(())
 }
 
 /// A loop's folder under `refs/loopwarden`. The time keeps two histories' loops apart.

@@ -1,26 +1,22 @@
 //! What comes before the first round: `setup`, and one run of the check.
 
-use loopwarden_core::loop_policy::{End, Park};
-use loopwarden_core::record::{Ending, StopReason, Stream};
+use loopwarden_core::loop_policy::{End, Park, RoundReport};
+use loopwarden_core::record::{Ending, StopReason};
 use loopwarden_core::text;
 use loopwarden_core::usage::dollars;
-use loopwarden_process::{Capture, Launch, Services, Watcher};
+use loopwarden_process::{Launch, Services};
 use loopwarden_store::LoopStatus;
 
 use super::saved::save_frozen;
 use super::session::Session;
+use crate::desk::{Desk, usage_of};
 use crate::gate::{COMMAND_NOT_FOUND, Gate, OnTestEdits, Verdict};
+use crate::people::commands::Captured;
+use crate::review::{self, ReviewPlan, Work};
+use crate::round::{missing_deliverables, result_of_review};
 use crate::{Event, Phase, Result, list};
 
 const SETUP_CAPTURE_BYTES: usize = 256 << 10;
-
-struct SetupOutput([Capture; 2]);
-
-impl Watcher for SetupOutput {
-    fn output(&mut self, stream: Stream, bytes: &[u8]) {
-        self.0[usize::from(stream == Stream::Stderr)].push(bytes);
-    }
-}
 
 impl Session<'_> {
     /// Returns the end, if the loop is to have no round, and what `setup` left running.
@@ -45,9 +41,9 @@ impl Session<'_> {
             self.site.root.clone(),
             self.standard.bounded(self.standard.timeout),
         );
-        let mut output = SetupOutput([(); 2].map(|()| Capture::new(SETUP_CAPTURE_BYTES)));
+        let mut output = Captured::new(SETUP_CAPTURE_BYTES);
         let (ended, services) = self.context.supervisor.start_services(&launch, &mut output);
-        let [stdout, stderr] = output.0.map(|capture| capture.text());
+        let [stdout, stderr] = output.0.each_ref().map(|capture| capture.text());
         self.exports.setup_log(&command, &ended.ending, &stdout, &stderr);
 
         // What setup builds is no agent's work: protected files and tests are as it leaves them.
@@ -70,9 +66,7 @@ impl Session<'_> {
             Ending::Exited(0) => None,
             Ending::Stopped(StopReason::Interrupted) => Some(End::Interrupted),
             ending => {
-                let last_words = [stderr, stdout]
-                    .iter()
-                    .find_map(|it| Some(text::one_line(it.trim().lines().last()?, 200)));
+                let last_words = output.last_words();
                 self.latest.fault = Some(
                     last_words.map_or(ending.to_string(), |words| format!("{ending}: {words}")),
                 );
@@ -80,7 +74,7 @@ impl Session<'_> {
             }
         };
         if let (None, Some(snapshot)) = (&end, self.checkpoint("setup")?) {
-            self.hold_tests_to(&snapshot)?;
+            self.start_from(&snapshot.tree)?;
         }
         Ok((end, Some(services)))
     }
@@ -105,10 +99,14 @@ impl Session<'_> {
         let end = match &judgement.verdict {
             Verdict::Interrupted => Some(End::Interrupted),
             Verdict::Environment if !not_found => Some(End::Parked(Park::Environment)),
+            Verdict::Green if !self.is_all_that_is_asked() => None,
             Verdict::Green if self.saved.seen_red && self.saved.policy.rounds > 0 => {
-                Some(End::Green)
+                self.finish_found_work(End::Green)?
             }
-            Verdict::Green if self.context.choices.skip_if_green => Some(End::AlreadyGreen),
+            Verdict::Green if self.context.choices.skip_if_green => {
+                self.finish_found_work(End::AlreadyGreen)?
+            }
+            Verdict::Green if self.saved.policy.rounds > 0 && self.bundle.review.is_some() => None,
             Verdict::Green => {
                 let warning = "the check is already green, so it cannot tell done from not done; \
                                going on (--skip-if-green stops here)";
@@ -130,5 +128,62 @@ impl Session<'_> {
         };
         self.latest.judgement = Some(judgement);
         Ok(end)
+    }
+
+    /// Whether the commands are the whole check.
+    fn is_all_that_is_asked(&self) -> bool {
+        self.bundle.verify_skill.is_none()
+            && missing_deliverables(&self.bundle.settings, &self.site.root).is_empty()
+    }
+
+    /// Work that passes the check needs no worker, but an earlier run's still needs its review.
+    fn finish_found_work(&mut self, end: End) -> Result<Option<End>> {
+        let Some(plan) = self.bundle.review.clone() else { return Ok(Some(end)) };
+        let work = Work::since(&mut self.site, self.saved.base.as_ref(), &self.bundle.goal)?;
+        if end == End::AlreadyGreen && work.files.as_ref().is_none_or(Vec::is_empty) {
+            return Ok(Some(end));
+        }
+        self.review_found_work(&plan, work)?;
+        Ok(None)
+    }
+
+    fn review_found_work(&mut self, plan: &ReviewPlan, mut work: Work) -> Result<()> {
+        let (context, spent) = (&self.context, self.saved.policy.spend.total_usd);
+        let mut recording = self.begin_recording(None)?;
+        work.keep_diff_in(&self.exports.logs());
+        let (review, cost, calls) = {
+            let mut desk = Desk {
+                host: context.host,
+                supervisor: context.supervisor,
+                settings: &self.bundle.settings,
+                deadline: self.standard.deadline,
+                budget_usd: self.bundle.settings.max_cost_usd.map(|cap| cap - spent),
+                observe: &mut recording.observer(
+                    context.host.store,
+                    &self.exports,
+                    spent,
+                    self.observe,
+                ),
+                calls: Vec::new(),
+            };
+            (review::review(plan, &work, &[], &mut self.site, &mut desk)?, desk.cost(), desk.calls)
+        };
+        let tamperings = self.site.tamperings(&self.standard.frozen)?;
+        self.site.undo(&tamperings, "judge-undone", None)?;
+        let result = result_of_review(plan, &review);
+        recording.end(
+            &result,
+            &calls,
+            calls.iter().map(|call| call.reply.step.clone()).collect(),
+            &review.describe(),
+        );
+        recording.store(self.context.host.store)?;
+        self.saved.usage += usage_of(&calls);
+        self.saved.bills.add(&calls);
+        self.saved.memory.hear(&review);
+        self.note(format!("The check passes already, and {}.", review.describe()));
+        self.keep_review(review);
+        self.opening_review = Some(RoundReport::new(String::new(), cost, result));
+        Ok(())
     }
 }

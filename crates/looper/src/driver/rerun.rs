@@ -1,47 +1,87 @@
-//! Decides what a rerun takes over: frozen files, original tests, and a round that was cut short.
+//! Decides what a run takes over from earlier ones: frozen files, original tests, unreviewed
+//! work, and a round that was cut short.
+
+use std::collections::HashSet;
 
 use loopwarden_core::loop_policy::Cost;
-use loopwarden_git::{Snapshot, TreeId};
+use loopwarden_git::TreeId;
 use loopwarden_store::{LoopRow, LoopStatus, Store};
 
-use super::FrozenChanges;
 use super::saved::{Saved, load_frozen};
-use crate::gate::{Originals, Site, Standard, Tampering};
+use super::work_tree::WorkTree;
+use super::{Choices, FrozenChanges};
+use crate::bundle::Request;
+use crate::gate::{Originals, Site, Standard};
 use crate::round::Attempt;
-use crate::{Error, Event, Result, list};
+use crate::{Error, Event, Result, Summary, ending, list};
+
+/// What earlier loops leave to this one, so that starting again launders nothing.
+#[derive(Default)]
+pub(super) struct Inheritance {
+    /// The loop whose original tests still stand.
+    pub tests: Option<Saved>,
+    /// Where the work began that no review has passed yet.
+    pub base: Option<TreeId>,
+}
 
 /// The loop that a request goes on with, if the latest one with its key is unfinished.
 pub(super) fn resumable<'a>(loops: &'a [LoopRow], key: &str) -> Option<&'a LoopRow> {
-    let unfinished = [LoopStatus::Running, LoopStatus::Interrupted, LoopStatus::Parked];
-    loops.iter().find(|row| row.key == key).filter(|row| unfinished.contains(&row.status))
+    loops.iter().find(|row| row.key == key).filter(|row| row.status.is_resumable())
 }
 
-/// The loop whose original tests still stand: this one's last go, or else the tree's.
-pub(super) fn predecessor(store: &Store, loops: &[LoopRow], key: &str) -> Result<Option<Saved>> {
-    for row in loops.iter().find(|row| row.key == key).into_iter().chain(loops.first()) {
+pub(super) fn inheritance(
+    store: &Store,
+    loops: &[LoopRow],
+    request: &Request,
+    fresh: bool,
+) -> Result<Inheritance> {
+    let (key, mut inheritance) = (request.key(), Inheritance::default());
+    let follows = request.member.as_ref().is_some_and(|member| member.follows);
+    let own = loops
+        .iter()
+        .find(|row| row.key == key && !fresh)
+        .filter(|row| row.status != LoopStatus::Complete);
+    let latest =
+        loops.first().filter(|row| follows || !fresh && row.status != LoopStatus::Complete);
+    // Within a batch, the loop just before has taken over whatever still stood.
+    for row in if follows { [latest, own] } else { [own, latest] }.into_iter().flatten() {
         let saved: Saved = store.loop_state(row.id)?;
-        if row.status != LoopStatus::Complete && saved.may_hold_test_edits() {
-            return Ok(Some(saved));
+        if Some(row) == own {
+            inheritance.base.clone_from(&saved.base);
+        }
+        if inheritance.tests.is_none() && saved.may_hold_test_edits() {
+            inheritance.tests = Some(saved);
         }
     }
-    Ok(None)
+    Ok(inheritance)
 }
 
-/// Deals with frozen files that differ from `row`'s copies. Returns those that need a decision.
+/// Deals with frozen files that differ from the copies of this loop, or of one that was killed
+/// here. Returns the end of the run if a person must decide.
 pub(super) fn settle_frozen(
     store: &Store,
-    row: &LoopRow,
-    site: &mut Site,
-    choice: Option<FrozenChanges>,
+    tree: &WorkTree,
+    request: &Request,
+    choices: Choices,
     observe: &mut dyn FnMut(Event),
-) -> Result<Vec<Tampering>> {
-    let Some(frozen) = load_frozen(&store.loop_directory(row.id))? else { return Ok(Vec::new()) };
+) -> Result<Option<Summary>> {
+    let own = resumable(&tree.loops, &request.key());
+    let killed = tree.loops.first().filter(|row| row.status == LoopStatus::Running);
+    let Some(row) = killed.or(own) else { return Ok(None) };
+    let saved: Saved = store.loop_state(row.id)?;
+    let Some(frozen) = load_frozen(&store.loop_directory(row.id))?.filter(|_| saved.root.is_dir())
+    else {
+        return Ok(None);
+    };
+    let mut site = tree.site_of(row, &saved.root, store)?;
     let changed = site.tamperings(&frozen)?;
     // A loop that stopped in order left its frozen files intact, so the change is the user's.
-    let choice = choice.or((row.status != LoopStatus::Running).then_some(FrozenChanges::Keep));
-    match choice {
+    match choices
+        .frozen_changes
+        .or((choices.fresh || killed.is_none()).then_some(FrozenChanges::Keep))
+    {
         _ if changed.is_empty() => {}
-        None => return Ok(changed),
+        None => return Ok(Some(ending::frozen_changed(request, &saved, &site, &changed))),
         Some(FrozenChanges::Keep) => observe(Event::Warning(format!(
             "frozen files differ from the last run's, and are taken as they are now: {}",
             list(&changed)
@@ -51,7 +91,10 @@ pub(super) fn settle_frozen(
             observe(Event::Note(format!("Put the frozen files back: {}.", list(&changed))));
         }
     }
-    Ok(Vec::new())
+    if killed.is_some() {
+        store.save_loop(row.id, LoopStatus::Interrupted, &saved, row.updated_at)?;
+    }
+    Ok(None)
 }
 
 /// The original tests for a run that starts from `now`: the tests as they stand, except that
@@ -59,41 +102,53 @@ pub(super) fn settle_frozen(
 pub(super) fn originals(
     site: &Site,
     standard: &Standard,
-    now: &Snapshot,
+    now: &TreeId,
     predecessor: Option<&Saved>,
     observe: &mut dyn FnMut(Event),
 ) -> Result<Originals> {
-    let mut originals =
-        Originals { tree: now.tree.clone(), ignored_config: standard.ignored_config(site)? };
-    let (Some(snapshots), Some(Saved { originals: Some(earlier), left_tests, .. })) =
+    let mut originals = Originals {
+        tree: now.clone(),
+        ignored_config: standard.ignored_config(site)?,
+        doubtful: false,
+    };
+    let (Some(snapshots), Some(Saved { originals: Some(earlier), left, .. })) =
         (&site.snapshots, predecessor)
     else {
         return Ok(originals);
     };
-    if !snapshots.repository().has(&earlier.tree) {
+    let repository = snapshots.repository();
+    if !repository.has(&earlier.tree) {
         return Err(Error::Input(
             "the original tests that the last run kept are no longer in this repository; \
              check the tests as they are now, then pass --fresh to accept them"
                 .into(),
         ));
     }
-    let mut edits = standard.test_changes(site, &earlier.tree, &now.tree)?;
-    if let Some(left) = left_tests {
-        // A file that is no longer as the agent left it has been in the user's hands.
-        edits.retain(|edit| {
-            left.iter().any(|(path, entry)| path.0 == edit.path && *entry == edit.after)
-        });
+    let mut edits = standard.test_changes(site, &earlier.tree, now)?;
+    let left = left.as_ref().filter(|left| repository.has(left));
+    match left {
+        // A file that is no longer as the loop left it has been in the user's hands.
+        Some(left) => {
+            let since: HashSet<_> =
+                repository.changes(left, now)?.into_iter().map(|it| it.path).collect();
+            edits.retain(|edit| !since.contains(&edit.path));
+        }
+        // After a kill a new test may be the user's, and holding it as an original harms nobody.
+        None => edits.retain(|edit| edit.before.is_some() || !standard.is_test(site, &edit.path)),
     }
     let existing: Vec<_> =
         edits.iter().filter(|edit| edit.before.is_some()).map(|it| it.path.display()).collect();
     if !existing.is_empty() {
         observe(Event::Note(format!(
-            "An earlier run edited {}. Green must still hold with the originals \
+            "An earlier run {} {}. Green must still hold with the originals \
              (--allow-test-edits or --fresh accepts the edits).",
+            if left.is_some() { "edited" } else { "was killed, and may have edited" },
             list(existing)
         )));
     }
-    originals.tree = snapshots.reverted(&now.tree, &edits)?;
+    originals.doubtful =
+        (left.is_none() || earlier.doubtful) && edits.iter().any(|edit| edit.after.is_some());
+    originals.tree = snapshots.reverted(now, &edits)?;
     originals.ignored_config.retain(|path| earlier.ignored_config.contains(path));
     Ok(originals)
 }
@@ -111,19 +166,5 @@ impl Saved {
             ..Attempt::default()
         });
         Ok(Some(Cost::AtLeast(usage.cost_usd.unwrap_or(0.0))))
-    }
-
-    /// Notes how the tests stand as the loop stops in order.
-    pub(super) fn note_left_tests(
-        &mut self,
-        site: &Site,
-        standard: &Standard,
-        now: &TreeId,
-    ) -> Result<()> {
-        let Some(originals) = &self.originals else { return Ok(()) };
-        let edits = standard.test_changes(site, &originals.tree, now)?.into_iter();
-        self.left_tests =
-            Some(edits.map(|it| (loopwarden_core::path::StoredPath(it.path), it.after)).collect());
-        Ok(())
     }
 }

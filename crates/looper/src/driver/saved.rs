@@ -6,9 +6,10 @@ use loopwarden_core::loop_policy::LoopState;
 use loopwarden_core::path::StoredPath;
 use loopwarden_core::record::RunId;
 use loopwarden_core::usage::Usage;
-use loopwarden_git::Entry;
+use loopwarden_git::TreeId;
 use serde::{Deserialize, Serialize};
 
+use crate::exports::Bills;
 use crate::gate::{Frozen, Originals, write_whole};
 use crate::round::Memory;
 use crate::{Error, Result};
@@ -27,15 +28,30 @@ pub(crate) struct Saved {
     /// Whether the check has ever failed. If not, its passing shows nothing.
     pub seen_red: bool,
     pub originals: Option<Originals>,
-    /// The test files that differed from the originals when the loop last stopped in order, as
-    /// it left them. `None` while it runs and after a kill, when nobody can say whose a change is.
-    pub left_tests: Option<Vec<(StoredPath, Option<Entry>)>>,
+    /// The work tree before any agent touched it, for the review.
+    pub base: Option<TreeId>,
+    /// The work tree as the loop left it when it last stopped in order. `None` while it runs and
+    /// after a kill, when nobody can say whose a change is.
+    pub left: Option<TreeId>,
+    /// Whether tests differed from the originals then.
+    pub left_test_edits: bool,
+    pub bills: Bills,
+    /// Failures for `lessons.md`, oldest first.
+    pub lessons: Vec<String>,
 }
 
 impl Saved {
     /// Whether a later loop may have to hold its tests to this one's originals.
     pub fn may_hold_test_edits(&self) -> bool {
-        self.originals.is_some() && self.left_tests.as_ref().is_none_or(|left| !left.is_empty())
+        self.originals.is_some() && (self.left.is_none() || self.left_test_edits)
+    }
+
+    /// The trees that a later run may need, by the names of their refs.
+    pub fn kept_trees(&self) -> impl Iterator<Item = (&'static str, &TreeId)> {
+        let originals = self.originals.as_ref().map(|originals| &originals.tree);
+        let trees =
+            [("originals", originals), ("base", self.base.as_ref()), ("left", self.left.as_ref())];
+        trees.into_iter().filter_map(|(name, tree)| Some((name, tree?)))
     }
 }
 

@@ -19,9 +19,19 @@ pub(crate) struct WorkTree {
 
 impl WorkTree {
     pub fn at(root: &Path, store: &Store) -> Result<WorkTree> {
-        let repository = Repository::discover(root);
+        let repository = Repository::tracking(root);
         let top = repository.as_ref().map_or(root, Repository::top).to_owned();
         Ok(WorkTree { loops: store.loops_in(&top)?, top, repository })
+    }
+
+    /// Where a loop of this work tree keeps its copies and checkpoints.
+    pub fn site_of(&self, row: &LoopRow, root: &Path, store: &Store) -> Result<Site> {
+        Site::open(
+            root,
+            self.repository.as_ref().ok().cloned(),
+            store.loop_directory(row.id),
+            super::ref_folder(row),
+        )
     }
 
     pub fn claim(&mut self, store: &Store, observe: &mut dyn FnMut(Event)) -> Result<Lock> {

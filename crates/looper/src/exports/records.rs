@@ -1,19 +1,20 @@
 //! The JSON records that other programs read. A field that has no value is left out.
 
+use std::collections::BTreeMap;
+
 use loopwarden_agents::ToolEvent;
-use loopwarden_core::loop_policy::{End, Park};
-use loopwarden_core::record::StepKind;
+use loopwarden_core::loop_policy::{End, Park, RoundResult};
 use loopwarden_core::refusal::Signal;
 use loopwarden_core::text;
 use loopwarden_git::Head;
 use loopwarden_process::clock;
 use serde_json::{Value, json};
 
-use super::ToolCounts;
 use crate::bundle::LogMode;
+use crate::desk::{Call, Purpose};
 use crate::ending::Facts;
 use crate::gate::{Check, Output, Verdict};
-use crate::round::{RoundInput, RoundOutcome};
+use crate::round::{RoundInput, Turn};
 use crate::{Summary, list};
 
 const AGENT_FAULT: &str = "(agent SDK)";
@@ -32,72 +33,91 @@ fn without_nulls(mut record: Value) -> Value {
 }
 
 /// A line of `log.ndjson`.
-pub(super) fn round(
-    input: &RoundInput,
-    outcome: &RoundOutcome,
-    head: Option<&Head>,
-    tools: &ToolCounts,
-) -> Value {
-    let (settings, reply) = (&input.settings, &outcome.reply);
-    let checks = outcome.judgement.as_ref().map_or(&[][..], |judgement| &judgement.checks);
-    let mut results: Vec<_> = checks.iter().map(|it| check(it, settings.verify_log_mode)).collect();
-    match outcome.judgement.as_ref().map(|judgement| &judgement.verdict) {
-        None => results = vec![stand_in(AGENT_FAULT, None, &outcome.attempt.result)],
-        Some(Verdict::Tampered(files)) => {
+pub(super) fn turn(input: &RoundInput, turn: &Turn, head: Option<&Head>) -> Value {
+    let (settings, Call { seat, reply, .. }) = (input.settings(), turn.worker());
+    let (results, logs) = checks(turn, settings.verify_log_mode);
+    let calls_for = |purpose| turn.calls.iter().filter(move |call| call.purpose == purpose);
+    let time_of = |purpose| calls_for(purpose).map(|call| call.reply.step.elapsed_ms).sum::<u64>();
+    let (worker_ms, judge_ms) = (time_of(Purpose::Implement), time_of(Purpose::Review));
+    let mut tools = BTreeMap::<&str, u32>::new();
+    for (name, count) in calls_for(Purpose::Implement).flat_map(|call| &call.tools) {
+        *tools.entry(name).or_default() += count;
+    }
+    let tool_errors = turn.calls.iter().filter(|call| call.tool_errors > 0).map(|call| {
+        json!({
+            "role": if call.purpose == Purpose::Review { "judge" } else { "worker" }, "runtime": call.seat.runtime,
+            "model": call.seat.model, "toolEndErrors": call.tool_errors, "toolCallAsPlainText": 0,
+        })
+    });
+    let opinion = turn.review.as_ref().and_then(|review| review.opinion.as_ref().ok());
+    let review = opinion.map(|opinion| {
+        json!({
+            "verdict": opinion.ruling, "risk": opinion.risk.map_or("unknown", |risk| risk.name()),
+            "blockersCount": opinion.gating().count(), "reviewCycle": input.allowance.review_cycle,
+        })
+    });
+    let unless_empty = |items: Vec<Value>| Some(items).filter(|items| !items.is_empty());
+    without_nulls(json!({
+        "at": now(),
+        "iteration": input.allowance.round,
+        "complete": turn.result == RoundResult::Green,
+        "branch": head.map_or("(unknown)", |head| head.branch.as_deref().unwrap_or("(detached)")),
+        "shortSha": head.and_then(|head| head.commit.as_ref()?.get(..7)).unwrap_or("(unknown)"),
+        "verify": results.first(),
+        "finalVerify": results.get(1),
+        "verifyLog": logs,
+        "siblingRepos": unless_empty(settings.sibling_repos.clone()),
+        "assistantPreview": text::head(&reply.text, 500),
+        "innerAgent": without_nulls(json!({"complete": reply.fault.is_none(), "reason": reply.fault})),
+        "review": review,
+        "usage": usage(turn.worker()),
+        "otherUsage": unless_empty(turn.calls[1..].iter().filter_map(usage).collect()),
+        "model": seat.model,
+        "reasoningEffort": seat.effort.map_or("default", |effort| effort.name()),
+        "workerSession": without_nulls(json!({"provider": seat.runtime, "sessionId": reply.session})),
+        "toolSummary": Some(tools).filter(|tools| !tools.is_empty() && settings.export_transcript),
+        "durationsMs": {"worker": worker_ms, "verify": turn.attempt.elapsed_ms - worker_ms - judge_ms, "judge": judge_ms},
+        "toolErrorStats": unless_empty(tool_errors.collect()),
+        "probe": turn.probe,
+    }))
+}
+
+/// The records of `verify` and `finalVerify`, and where the deciding one's logs are.
+fn checks(turn: &Turn, mode: LogMode) -> (Vec<Value>, Option<Value>) {
+    let Some(judgement) = &turn.judgement else {
+        return (vec![stand_in(AGENT_FAULT, None, &turn.attempt.result)], None);
+    };
+    let mut results: Vec<_> = judgement.checks.iter().map(|it| check(it, mode)).collect();
+    match (&judgement.verdict, results.last_mut()) {
+        (Verdict::Tampered(files), _) => {
             results = vec![stand_in(
                 FROZEN_FILES,
                 Some(1),
                 &format!("Frozen files were put back: {}.", list(files)),
             )];
         }
-        Some(Verdict::TestsEdited { .. }) => {
-            let reason = format!("The round was {}.", outcome.attempt.result);
-            results
-                .last_mut()
-                .into_iter()
-                .for_each(|result| result["reason"] = reason.as_str().into());
+        (Verdict::TestsEdited { .. }, Some(last)) => {
+            last["reason"] = format!("The round was {}.", turn.attempt.result).into()
         }
-        Some(_) => {}
+        _ => {}
     }
-    let logs =
-        checks.last().filter(|_| settings.verify_log_mode == LogMode::Sidecar).and_then(|check| {
-            let [stdout, stderr] = [&check.stdout, &check.stderr]
-                .map(|it| it.log.as_ref().map(|it| it.to_string_lossy()));
-            Some(json!({"stdoutPath": stdout?, "stderrPath": stderr?}))
-        });
-    let usage = (reply.usage.tokens.is_some() || reply.usage.cost_usd.is_some()).then(|| {
-        let tokens = reply.usage.tokens.unwrap_or_default();
-        without_nulls(json!({
-            "phase": "implement", "runtime": settings.runtime, "model": settings.model,
-            "inputTokens": tokens.input, "outputTokens": tokens.output,
-            "cacheReadTokens": tokens.cache_read, "cacheWriteTokens": tokens.cache_write,
-            "costUsd": reply.usage.cost_usd, "costSource": reply.usage.cost_source,
-        }))
+    let logs = judgement.checks.last().filter(|_| mode == LogMode::Sidecar).and_then(|check| {
+        let [stdout, stderr] =
+            [&check.stdout, &check.stderr].map(|it| it.log.as_ref().map(|it| it.to_string_lossy()));
+        Some(json!({"stdoutPath": stdout?, "stderrPath": stderr?}))
     });
-    let steps = outcome.judgement.iter().flat_map(|judgement| &judgement.steps);
-    let verify_ms: u64 =
-        steps.filter(|step| step.kind != StepKind::Agent).map(|step| step.elapsed_ms).sum();
-    without_nulls(json!({
-        "at": now(),
-        "iteration": input.allowance.round,
-        "branch": head.map_or("(unknown)", |head| head.branch.as_deref().unwrap_or("(detached)")),
-        "shortSha": head.and_then(|head| head.commit.as_ref()?.get(..7)).unwrap_or("(unknown)"),
-        "verify": results.first(),
-        "finalVerify": results.get(1),
-        "verifyLog": logs,
-        "assistantPreview": text::head(&reply.text, 500),
-        "innerAgent": without_nulls(json!({"complete": reply.fault.is_none(), "reason": reply.fault})),
-        "usage": usage,
-        "model": settings.model,
-        "reasoningEffort": "default",
-        "workerSession": without_nulls(json!({"provider": settings.runtime, "sessionId": reply.session})),
-        "toolSummary": Some(&tools.by_name).filter(|tools| !tools.is_empty()),
-        "durationsMs": {"worker": reply.step.elapsed_ms, "verify": verify_ms, "judge": 0},
-        "toolErrorStats": (tools.errors > 0).then(|| json!([{
-            "role": "worker", "runtime": settings.runtime, "model": settings.model,
-            "toolEndErrors": tools.errors, "toolCallAsPlainText": 0,
-        }])),
-    }))
+    (results, logs)
+}
+
+fn usage(Call { purpose, seat, reply, .. }: &Call) -> Option<Value> {
+    let tokens = reply.usage.tokens.or(reply.usage.cost_usd.map(|_| Default::default()))?;
+    Some(without_nulls(json!({
+        "phase": purpose, "runtime": seat.runtime, "model": seat.model,
+        "inputTokens": tokens.input, "outputTokens": tokens.output,
+        "cacheReadTokens": tokens.cache_read, "cacheWriteTokens": tokens.cache_write,
+        "costUsd": reply.usage.cost_usd, "costSource": reply.usage.cost_source,
+        "listCostUsd": reply.list_usd, "billedCostUsd": reply.billed_usd,
+    })))
 }
 
 fn check(check: &Check, mode: LogMode) -> Value {
@@ -124,7 +144,7 @@ fn stand_in(command: &str, exit_code: Option<i32>, reason: &str) -> Value {
 }
 
 /// A line of `transcript.ndjson`.
-pub(super) fn tool_event(round: u32, event: &ToolEvent) -> Value {
+pub(super) fn tool_event(round: Option<u32>, purpose: Purpose, event: &ToolEvent) -> Value {
     let (kind, name, detail) = match event {
         ToolEvent::Started { name, detail } => ("tool_start", name, Some(detail.clone())),
         ToolEvent::Ended { name, error } => {
@@ -132,16 +152,17 @@ pub(super) fn tool_event(round: u32, event: &ToolEvent) -> Value {
         }
     };
     without_nulls(json!({
-        "at": now(), "type": kind, "phase": "implement", "iteration": round, "name": name, "detail": detail,
+        "at": now(), "type": kind, "phase": purpose, "iteration": round, "name": name, "detail": detail,
     }))
 }
 
 /// A line of `failure-domains.ndjson`, for the ends that have one.
 pub(super) fn failure(summary: &Summary, facts: &Facts<'_>) -> Option<Value> {
     let (reason, command) = match &summary.end {
-        End::Green | End::AlreadyGreen | End::Interrupted => return None,
+        End::Green | End::AlreadyGreen | End::Interrupted | End::Stopped => return None,
         End::OutOfRounds => ("max_iterations", None),
         End::Stagnant(_) => ("stagnation", None),
+        End::ReviewGate => ("review_gate", None),
         End::AgentMissing => ("agent_error", Some(AGENT_FAULT)),
         End::Parked(park) => match park {
             Park::Budget { .. } | Park::Unpriced | Park::OutOfTime | Park::FrozenChanged => {
@@ -149,6 +170,9 @@ pub(super) fn failure(summary: &Summary, facts: &Facts<'_>) -> Option<Value> {
             }
             Park::SetupFailed => ("setup", facts.settings.setup.as_deref()),
             Park::Environment => ("verify_env", None),
+            Park::Review => ("review_gate_hitl", None),
+            Park::JudgeFailed => ("review_judge_failed", None),
+            Park::ProbeRestoreFailed => ("stall_probe_restore_failed", None),
             Park::TestsEdited => ("test_edits", None),
             Park::UsageLimit { .. } => ("usage_limit", Some(AGENT_FAULT)),
             Park::Refused(Signal::Auth | Signal::Credit | Signal::Context) => {
@@ -188,16 +212,17 @@ pub(super) fn failure(summary: &Summary, facts: &Facts<'_>) -> Option<Value> {
     })))
 }
 
-/// The `AGENT_LOOP_DONE` line for a loop's end, or for the error that kept it from running.
-pub fn done_line(bundle: &str, result: Result<&Summary, String>) -> String {
+/// The record of the `AGENT_LOOP_DONE` line: of an end, or of the error that kept a loop from running.
+pub fn done_record(bundle: &str, is_batch: bool, result: Result<&Summary, String>) -> Value {
     let summary = result.as_ref().ok();
     let complete = summary.is_some_and(|summary| summary.is_complete());
-    let record = without_nulls(json!({
-        "v": 1, "kind": "loop", "bundle": bundle, "complete": complete,
+    without_nulls(json!({
+        "v": 1, "kind": if is_batch { "batch" } else { "loop" }, "bundle": bundle, "complete": complete,
         "exitCode": summary.map_or(1, |_| if complete { 0 } else { 2 }),
         "reason": result.as_ref().map_or_else(|error| error, |summary| &summary.reason),
-        "iterations": summary.map(|summary| summary.rounds),
+        "iterations": summary.filter(|_| !is_batch).map(|summary| summary.rounds),
+        "loopsRun": summary.and_then(|summary| summary.loops_run),
+        "hitl": summary.and_then(|summary| summary.hitl.as_ref()),
         "runReport": summary.and_then(|summary| summary.report.as_ref()),
-    }));
-    format!("AGENT_LOOP_DONE {record}")
+    }))
 }

@@ -2,76 +2,103 @@
 
 use std::fmt::Write;
 
+use loopwarden_core::loop_policy::{End, Park};
 use loopwarden_core::{duration, text};
 
+use super::Bills;
 use crate::ending::Facts;
 use crate::prompt::fenced;
+use crate::round::Attempt;
 use crate::{Summary, list};
 
-pub(super) fn render(summary: &Summary, facts: &Facts<'_>) -> String {
-    let settings = facts.settings;
-    let mut report = format!(
-        "# {}: {}\n\n{}\n\n**Next:** {}\n\n| | |\n|---|---|\n",
-        summary.verdict(),
-        inert(&facts.request.name()),
-        inert(&summary.reason),
-        summary.advice
-    );
-    let tokens = summary.usage.tokens.map(|it| {
-        format!(
-            "{} in, {} out, {} cache read, {} cache write",
-            it.input, it.output, it.cache_read, it.cache_write
-        )
-    });
-    let rows = [
-        (
-            "Agent",
-            format!("{} {}", settings.runtime, settings.model.as_deref().unwrap_or_default()),
-        ),
-        ("Check", settings.verify.clone()),
-        ("Rounds", format!("{} of {}", summary.rounds, settings.max_iterations)),
-        ("Time", duration::format(summary.elapsed)),
-        ("Cost", summary.cost()),
-        ("Tokens", tokens.unwrap_or("not reported".into())),
-    ];
-    for (name, value) in rows {
-        let _ = writeln!(report, "| {name} | {} |", inert(&value));
-    }
-    if let Some(evidence) = &summary.evidence {
-        let title = if facts.test_edits().is_some_and(|(_, diff)| diff == evidence) {
-            "Edits to the tests"
-        } else {
-            "Last failure"
+#[derive(Default)]
+pub(super) struct Report {
+    pub title: String,
+    pub reason: String,
+    pub advice: Option<String>,
+    pub rows: Vec<(&'static str, String)>,
+    /// Sections that hold a program's output, by their titles.
+    pub quoted: Vec<(&'static str, String)>,
+    pub bills: Bills,
+    pub attempts: Vec<Attempt>,
+}
+
+impl Report {
+    pub fn of(summary: &Summary, facts: &Facts<'_>) -> Report {
+        let settings = facts.settings;
+        let rows = [
+            ("Check", settings.verify.clone()),
+            ("Rounds", format!("{} of {}", summary.rounds, settings.max_iterations)),
+            ("Time", duration::format(summary.elapsed)),
+            ("Cost", summary.cost()),
+        ];
+        let evidence = match summary.end {
+            End::Parked(Park::TestsEdited) => "Edits to the tests",
+            _ if facts.saved.memory.failure.is_none() => "Blockers",
+            _ => "Last failure",
         };
-        let _ = write!(report, "\n## {title}\n\n{}", fenced(&text::printable(evidence)));
+        let changes = match summary.changes.as_deref() {
+            None => "Not measured: this is not a git repository.",
+            Some("") => "None.",
+            Some(changes) => changes,
+        };
+        Report {
+            title: format!("{}: {}", summary.verdict(), summary.bundle),
+            reason: summary.reason.clone(),
+            advice: Some(summary.advice.clone()),
+            rows: rows
+                .into_iter()
+                .chain(summary.review.as_ref().map(|it| ("Review", it.describe())))
+                .collect(),
+            quoted: summary
+                .evidence
+                .iter()
+                .map(|it| (evidence, it.clone()))
+                .chain([("Changes", changes.to_owned())])
+                .collect(),
+            bills: facts.saved.bills.clone(),
+            attempts: facts.saved.memory.attempts.clone(),
+        }
     }
-    let _ = match summary.changes.as_deref() {
-        None => write!(report, "\n## Changes\n\nNot measured: this is not a git repository.\n"),
-        Some("") => write!(report, "\n## Changes\n\nNone.\n"),
-        Some(changes) => write!(report, "\n## Changes\n\n{}", fenced(&text::printable(changes))),
-    };
-    if !facts.saved.memory.attempts.is_empty() {
-        report += "\n## Rounds\n";
-    }
-    for attempt in &facts.saved.memory.attempts {
-        let _ = write!(
-            report,
-            "\n### Iteration {}\n\n- Result: {}\n",
-            attempt.round,
-            inert(&attempt.line())
+
+    pub fn render(&self) -> String {
+        let mut report = format!("# {}\n\n{}\n\n", inert(&self.title), inert(&self.reason));
+        report.extend(self.advice.iter().map(|advice| format!("**Next:** {advice}\n\n")));
+        report += "| | |\n|---|---|\n";
+        report.extend(
+            self.rows.iter().map(|(name, value)| format!("| {name} | {} |\n", inert(value))),
         );
-        if let Some(changed) = attempt.changed.as_ref().filter(|changed| !changed.is_empty()) {
-            let _ = writeln!(report, "- Changed: {}", inert(&list(changed)));
+        report.extend(
+            self.quoted
+                .iter()
+                .map(|(title, text)| format!("\n## {title}\n\n{}", fenced(&text::printable(text)))),
+        );
+        report.extend(self.bills.table().map(|table| format!("\n## Tokens and cost\n\n{table}")));
+        if !self.attempts.is_empty() {
+            report += "\n## Rounds\n";
         }
-        if !attempt.said.is_empty() {
-            let _ = writeln!(report, "- The agent said: {}", inert(&attempt.said));
+        for attempt in &self.attempts {
+            let _ = write!(report, "\n### Iteration {}\n\n", attempt.round);
+            let changed = list(attempt.changed.iter().flatten());
+            let facts = [
+                ("Agent", &attempt.agent),
+                ("Result", &attempt.line()),
+                ("Changed", &changed),
+                ("It said", &attempt.said),
+            ];
+            report.extend(
+                facts
+                    .iter()
+                    .filter(|(_, value)| !value.is_empty())
+                    .map(|(name, value)| format!("- {name}: {}\n", inert(value))),
+            );
         }
+        report
     }
-    report
 }
 
 /// Outside text on one line, where it cannot become a link, an image, HTML or a table cell.
-fn inert(text: &str) -> String {
+pub(super) fn inert(text: &str) -> String {
     let line = text::one_line(text, 2000);
     line.replace('\\', r"\\").replace('<', r"\<").replace("](", r"]\(").replace('|', r"\|")
 }

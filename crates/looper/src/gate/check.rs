@@ -10,7 +10,7 @@ use loopwarden_process::{Capture, Ended, Launch, Supervisor, Watcher};
 use loopwarden_store::LogFile;
 use serde::{Deserialize, Serialize};
 
-use super::digest::{Digest, headline};
+use super::digest::{Digest, troubles};
 use super::noise::line_hash;
 
 const LOG_BYTES: usize = 64 << 20;
@@ -83,6 +83,29 @@ impl Check {
         Check { step, class, fingerprint: Fingerprint(fingerprint), stdout, stderr }
     }
 
+    /// A failure that no shell command reported, in the shape of one that did.
+    pub fn failed(name: &str, output: &str) -> Check {
+        let mut digest = Digest::new();
+        digest.feed(output.as_bytes());
+        let digested = digest.finish();
+        let ended = Ended {
+            ending: Ending::Exited(1),
+            started_at: loopwarden_process::clock::now(),
+            elapsed: Duration::ZERO,
+        };
+        Check {
+            step: ended.into_step(StepKind::Verify, name.to_owned()),
+            class: Class::Product,
+            fingerprint: Fingerprint(digested.fingerprint),
+            stdout: Output {
+                capture: digested.excerpt.clone(),
+                excerpt: digested.excerpt,
+                log: None,
+            },
+            stderr: Output::default(),
+        }
+    }
+
     pub fn was_interrupted(&self) -> bool {
         self.step.ending == Ending::Stopped(StopReason::Interrupted)
     }
@@ -97,7 +120,11 @@ impl Check {
 
     /// The line of output that best says what failed.
     pub fn headline(&self) -> Option<String> {
-        headline(&format!("{}{}", self.stderr.excerpt, self.stdout.excerpt))
+        self.troubles().last().map(|line| loopwarden_core::text::one_line(line, 160))
+    }
+
+    pub fn troubles(&self) -> Vec<String> {
+        troubles(&format!("{}{}", self.stderr.excerpt, self.stdout.excerpt))
     }
 }
 

@@ -128,13 +128,14 @@ fn shown(line: &[u8], mut buffer: Vec<u8>) -> Vec<u8> {
     buffer
 }
 
-/// The line that best says what failed.
-pub(crate) fn headline(excerpt: &str) -> Option<String> {
+/// The lines that say what failed; failing that, the last line.
+pub(crate) fn troubles(excerpt: &str) -> Vec<String> {
     let mut lines = excerpt.lines().filter(|line| line.contains(char::is_alphanumeric));
     let is_trouble =
         |line: &&str| TROUBLE.is_match(line.as_bytes()) && !PASSING.is_match(line.as_bytes());
-    let line = lines.clone().rfind(is_trouble).or(lines.next_back())?;
-    Some(text::one_line(line.trim_matches(['=', ' ']), 160))
+    let mut found: Vec<_> = lines.clone().filter(is_trouble).collect();
+    found.extend(lines.next_back().filter(|_| found.is_empty()));
+    found.into_iter().map(|line| line.trim_matches(['=', ' ']).to_owned()).collect()
 }
 
 #[cfg(test)]
@@ -158,7 +159,7 @@ mod tests {
         let excerpt = digest(&format!("{passing}FAIL sum\n  want 42\n{passing}the end\n")).excerpt;
         assert!(excerpt.starts_with("[5000 lines left out]\nFAIL sum\n  want 42\n"), "{excerpt}");
         assert!(excerpt.ends_with("the end\n") && excerpt.len() < 7000);
-        assert_eq!(headline(&excerpt).unwrap(), "FAIL sum");
+        assert_eq!(troubles(&excerpt), ["FAIL sum"]);
     }
 
     #[test]

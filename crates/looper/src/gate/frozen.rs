@@ -112,12 +112,13 @@ impl Frozen {
     }
 }
 
-/// Puts frozen files back. What it replaces stays in the vault.
-pub fn undo(vault: &mut Vault, tamperings: &[Tampering]) -> Result<()> {
+/// Puts frozen files back, and returns what it replaced, which stays in the vault.
+pub fn undo(vault: &mut Vault, tamperings: &[Tampering]) -> Result<Manifest> {
     let wanted: Manifest =
         tamperings.iter().map(|it| (it.path.clone(), it.frozen.clone())).collect();
-    vault.keep_in_the_way_of(&wanted)?;
-    vault.put(&wanted)
+    let replaced = vault.keep_in_the_way_of(&wanted)?;
+    vault.put(&wanted)?;
+    Ok(replaced)
 }
 
 /// `chmod +x verify.sh` is no offence, and a checkout may change the group's and others' bits.

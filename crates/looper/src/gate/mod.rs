@@ -4,6 +4,7 @@
 //! frozen files are intact, that the checks pass, and that they also pass with the original tests.
 
 mod check;
+mod checkpoint;
 mod digest;
 mod frozen;
 mod noise;
@@ -29,10 +30,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use check::COMMAND_NOT_FOUND;
 pub use check::{Check, Class, Output};
+pub use checkpoint::Checkpoint;
 pub use frozen::{Frozen, Tampering, TamperingKind};
 pub use originals::Originals;
 pub(crate) use protect::Globs;
-pub use site::Site;
+pub use site::{Mark, Site};
+pub(crate) use test_layout::scripts_behind;
 pub(crate) use vault::write_whole;
 
 use crate::{Phase, Result};
@@ -263,6 +266,15 @@ impl Standard {
     pub fn test_changes(&self, site: &Site, from: &TreeId, to: &TreeId) -> Result<Vec<Change>> {
         let Some(snapshots) = &site.snapshots else { return Ok(Vec::new()) };
         TestFiles { snapshots, root: &site.root, layout: &self.layout() }.changes(from, to)
+    }
+
+    /// Whether a path from git is a test, which anyone may add.
+    pub fn is_test(&self, site: &Site, path: &Path) -> bool {
+        let layout = &self.layout();
+        site.snapshots.iter().any(|snapshots| {
+            TestFiles { snapshots, root: &site.root, layout }.role(path)
+                == Some(test_layout::Role::Test)
+        })
     }
 
     /// The runner configuration that git ignores now.

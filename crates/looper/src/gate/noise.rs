@@ -13,7 +13,8 @@ const NOISE: &[&str] = &[
     r#"\\temp\\[^\s'":,;)\]]*"#,
     r"\btmp[._-]?[a-z0-9_]{6,}",
     // Dates, times of day and Unix times.
-    r"\b\d{4}[-/]\d\d[-/]\d\d(?:[t _]\d\d[:-]?\d\d(?:[:-]?\d\d)?(?:[.,]\d+)?z?)?",
+    r"\b\d{4}[-/]\d\d[-/]\d\d(?:[t _]\d\d[:_-]?\d\d(?:[:_-]?\d\d)?(?:[.,_]\d+)?z?)?",
+    r"\bdatetime\(20\d\d(?:, \d+)+",
     r"\b\d{1,2}/\d{1,2}/\d{4}\b",
     r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun),? +)?(?:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) +\d{1,2}|\d{1,2} (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))\b",
     r"(?:^|\s*[\[(]|[\s=])\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?|\.\d+)(?: ?[ap]m)?[\])]?",
@@ -23,15 +24,17 @@ const NOISE: &[&str] = &[
     // Durations, rates and memory.
     r"\(?\b(?:\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|(?:milli|micro|nano)?seconds?|m|mins?|minutes?|h) ?)+\b\)?",
     r"\b\d+(?:\.\d+)? ?(?:[a-z]+/s(?:ec)?|[kmg]i?b)\b",
-    r#"\b(?:duration|elapsed|took|time)(?:_?[mn]?s)?["':= ]+\d[^\s,;)}]*(?: [num]?s\b)?"#,
+    r#"\b(?:duration|elapsed|took|time)(?:_?[mn]?s)?["':= ]+\d+\.\d+(?: ?[num]?s\b)?"#,
+    r#"\b(?:duration|elapsed|time)_?[mn]s["':= ]+\d+"#,
     // Addresses, and other ids.
     r"\b0x[0-9a-f]{5,}\b",
     r"@[0-9a-f]{6,8}\b",
+    r#"\bid=['"]?\d{9,}"#,
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
     r"(?:localhost|\b\d{1,3}(?:\.\d{1,3}){3}|\[::1?\]):\d{4,5}\b",
-    r"\b(?:pid|process|thread|goroutine|port|(?:random_?)?seed|worker|node)[ :=#-]+\d+\b",
+    r"\b(?:pid|(?:random_?)?seed)[ :=#]+\d+\b|\b(?:process|thread|goroutine|port|worker)[ =#-]\d+\b|\(node:\d+\)",
     r"\bthread '[^']*' \(\d+\)",
-    r"==\d+==|\[\d{3,}\]|\[gw\d+\]|\[ *\d+%\]|: line \d+: +\d+ ",
+    r"==\d+==|\b\[\d{3,}\]:|\[gw\d+\]|\[ *\d+%\]|: line \d+: +\d+ ",
     r"\bgo-build\d+",
     // Rules whose length depends on the duration printed within them.
     r"={3,}|-{3,}|_{3,}|─{3,}",
@@ -82,6 +85,10 @@ mod tests {
             "in /scratch/tmp.Ab3dE9xk2Q | in /scratch/tmp.zzYy01PqRs",
             "<Cart object at 0x7f3a2c0d1f10> | <Cart object at 0x7fb1e44c9d90>",
             "got Cart@1b6d3586 | got Cart@4554617c",
+            "<MagicMock id='140211234567'> | <MagicMock id='139876543210'>",
+            "datetime.datetime(2026, 3, 2, 7, 27, 35, 1234) | datetime.datetime(2026, 3, 2, 7, 28, 1, 99)",
+            "_logs/2026-03-02T07_29_41_680Z-debug-0.log | _logs/2026-03-02T07_31_02_004Z-debug-0.log",
+            "cron[4121]: FAIL | cron[4890]: FAIL",
             "dial 127.0.0.1:41873 refused | dial 127.0.0.1:39001 refused",
             "thread 'sum' (4121) panicked | thread 'sum' (4890) panicked",
             "Randomized with seed 1234 | Randomized with seed 77",
@@ -102,6 +109,9 @@ mod tests {
             "src/a.rs:10:22: error | src/a.rs:11:31: error",
             "coverage 78.5% | coverage 79.0%",
             "got 0x1f | got 0x2f",
+            "failed this time: 8 | failed this time: 7",
+            "lint errors in node: 8 | lint errors in node: 7",
+            "FAILED [800] cases | FAILED [700] cases",
         ] {
             assert!(!alike(pair), "{pair}");
         }

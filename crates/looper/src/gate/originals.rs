@@ -15,6 +15,10 @@ pub struct Originals {
     pub tree: TreeId,
     /// Runner configuration that git ignores. A new one may be hiding behind `.gitignore`.
     pub ignored_config: Vec<StoredPath>,
+    /// Whether some edits to these came about while nobody watched. They may be the user's, so
+    /// they are never overwritten: a green that depends on them parks at once.
+    #[serde(default)]
+    pub doubtful: bool,
 }
 
 /// How the tests differ from the originals.
@@ -42,7 +46,7 @@ impl TestFiles<'_> {
         file.strip_prefix(self.root).unwrap_or(&file).to_owned()
     }
 
-    fn role(&self, path: &Path) -> Option<Role> {
+    pub fn role(&self, path: &Path) -> Option<Role> {
         let in_root = self.in_root(path);
         self.layout.role(if in_root.is_relative() { &in_root } else { path })
     }
@@ -83,7 +87,13 @@ impl TestFiles<'_> {
                     }
                 }
                 (_, None, _) => FileState::Absent,
-                (_, Some(before), _) => self.state_of(vault, before, &change.path)?,
+                (_, Some(before), _) => match self.state_of(vault, before, &change.path)? {
+                    // A compiled test is an output of the check. A stale one would only fail it.
+                    stale if vault.copy_of(&stale).is_some_and(|copy| is_program(&copy)) => {
+                        continue;
+                    }
+                    original => original,
+                },
             };
             edits.originals.push((path, original));
             edits.changes.push(change);
@@ -114,4 +124,11 @@ impl TestFiles<'_> {
 
 fn mode_of(entry: &Entry) -> u32 {
     if entry.is_executable() { 0o755 } else { 0o644 }
+}
+
+fn is_program(file: &Path) -> bool {
+    let mut magic = [0; 4];
+    let read =
+        std::fs::File::open(file).and_then(|mut it| std::io::Read::read_exact(&mut it, &mut magic));
+    read.is_ok() && [b"\x7fELF", b"\xcf\xfa\xed\xfe"].contains(&&magic)
 }

@@ -13,6 +13,7 @@ const CARGO_KEYS: &[&str] = &[
     "lib.doctest",
     "lib.harness",
     "profile.test",
+    "workspace.members",
     "workspace.exclude",
     "workspace.default-members",
 ];
@@ -99,9 +100,9 @@ fn graft_toml(original_text: &str, current: &str, keys: &[&str]) -> Graft {
     let mut touched = false;
     for key in keys {
         let [old, new] = [&was, &is].map(|it| key.split('.').try_fold(it, |it, part| it.get(part)));
-        // Declaring one more test target is adding a test.
+        // Declaring one more test target or crate is adding tests.
         let only_grew = matches!((old, new), (Some(toml::Value::Array(old)), Some(toml::Value::Array(new)))
-            if *key == "test" && new.starts_with(old));
+            if !key.ends_with("exclude") && old.iter().all(|it| new.contains(it)));
         if old == new || only_grew {
             continue;
         }

@@ -1,12 +1,12 @@
 //! A work tree, with the places outside it where its copies and checkpoints are kept.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use loopwarden_git::{Repository, Snapshot, Snapshots};
+use loopwarden_git::{Position, Repository, Restored, Snapshot, Snapshots, TreeId};
 use loopwarden_process::clock;
-use loopwarden_store::{Checkpoint, create_private_dir};
+use loopwarden_store::create_private_dir;
 
+use super::checkpoint::Checkpoint;
 use super::frozen::{self, Frozen, Tampering};
 use super::swap::Swap;
 use super::vault::Vault;
@@ -22,18 +22,22 @@ pub struct Site {
     /// `None` outside a git repository.
     pub snapshots: Option<Snapshots>,
     ref_folder: String,
-    names: HashSet<String>,
-    unrecorded: Vec<Checkpoint>,
+    checkpoints: Vec<Checkpoint>,
+}
+
+/// A state of the files, HEAD and the index, to come back to.
+pub struct Mark {
+    tree: TreeId,
+    position: Position,
 }
 
 impl Site {
-    /// `ref_folder` is where under `refs/loopwarden` checkpoints go, and `taken` those there already.
+    /// `ref_folder` is where under `refs/loopwarden` checkpoints go.
     pub fn open(
         root: &Path,
         repository: Option<Repository>,
         directory: PathBuf,
         ref_folder: String,
-        taken: &[Checkpoint],
     ) -> Result<Site> {
         create_private_dir(&directory).map_err(Error::io(&directory))?;
         let snapshots =
@@ -42,10 +46,9 @@ impl Site {
             root: root.to_owned(),
             vault: vault(root, &directory),
             snapshots: snapshots.transpose()?,
+            checkpoints: Checkpoint::list(&directory),
             directory,
             ref_folder,
-            names: taken.iter().map(|checkpoint| checkpoint.name.clone()).collect(),
-            unrecorded: Vec::new(),
         })
     }
 
@@ -53,22 +56,66 @@ impl Site {
     pub fn checkpoint(&mut self, name: &str, round: Option<u32>) -> Result<Option<Snapshot>> {
         let Some(snapshots) = &mut self.snapshots else { return Ok(None) };
         let snapshot = snapshots.take()?;
-        let variants = (2..).map(|number| format!("{name}.{number}"));
-        let mut names = [name.to_owned()].into_iter().chain(variants);
-        let name = names.find(|name| self.names.insert(name.clone())).unwrap_or_default();
-        snapshots.repository().pin(&format!("{}/{name}", self.ref_folder), &snapshot.tree)?;
-        let tree = snapshot.tree.0.clone();
-        self.unrecorded.push(Checkpoint { name, round, tree, taken_at: clock::now() });
+        self.keep(name, round, snapshot.tree.clone())?;
         Ok(Some(snapshot))
     }
 
-    /// The checkpoints taken since the last call, for the history.
-    pub fn take_checkpoints(&mut self) -> Vec<Checkpoint> {
-        std::mem::take(&mut self.unrecorded)
+    fn keep(&mut self, name: &str, round: Option<u32>, tree: TreeId) -> Result<()> {
+        let mut names =
+            [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}.{number}")));
+        let name = names
+            .find(|name| self.checkpoints.iter().all(|it| it.name != *name))
+            .unwrap_or_default();
+        self.pin(&name, &tree)?;
+        let checkpoint = Checkpoint { name, round, tree, taken_at: clock::now() };
+        checkpoint.add_to(&self.directory)?;
+        self.checkpoints.push(checkpoint);
+        Ok(())
     }
 
-    pub fn ref_folder(&self) -> &str {
-        &self.ref_folder
+    /// Keeps a tree from git's garbage collection.
+    pub fn pin(&self, name: &str, tree: &TreeId) -> Result<()> {
+        let reference = format!("{}/{name}", self.ref_folder);
+        Ok(self.snapshots.iter().try_for_each(|it| it.repository().pin(&reference, tree))?)
+    }
+
+    /// Remembers how things stand. The files are checkpointed, so that a kill does not lose them.
+    pub fn mark(&mut self, name: &str) -> Result<Option<Mark>> {
+        let (Some(snapshot), Some(snapshots)) = (self.checkpoint(name, None)?, &self.snapshots)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Mark { tree: snapshot.tree, position: snapshots.repository().position()? }))
+    }
+
+    /// Goes back to `mark`. If anything had changed, returns the checkpoint that keeps it.
+    pub fn return_to(&mut self, mark: &Mark, name: &str) -> Result<Option<String>> {
+        let Some(snapshots) = &mut self.snapshots else { return Ok(None) };
+        let repository = snapshots.repository().clone();
+        if snapshots.take()?.tree == mark.tree && repository.position()? == mark.position {
+            return Ok(None);
+        }
+        self.restore(&mark.tree, name)?;
+        repository.return_to(&mark.position)?;
+        Ok(self.checkpoints.last().map(|checkpoint| checkpoint.name.clone()))
+    }
+
+    /// Turns the files into `target`, after a checkpoint named `name` of how they are.
+    pub fn restore(&mut self, target: &TreeId, name: &str) -> Result<Restored> {
+        let Some(snapshots) = &mut self.snapshots else { return Ok(Restored::default()) };
+        let now = snapshots.take()?.tree;
+        let exact = snapshots.exact_where_unlike(&now, target)?;
+        self.keep(name, None, exact)?;
+        let Some(snapshots) = &mut self.snapshots else { return Ok(Restored::default()) };
+        let restored = snapshots.restore(&now, target)?;
+        // The next agent's changes are counted from here.
+        snapshots.take()?;
+        Ok(restored)
+    }
+
+    /// Oldest first.
+    pub fn checkpoints(&self) -> &[Checkpoint] {
+        &self.checkpoints
     }
 
     pub fn freeze(&mut self, inputs: &[PathBuf]) -> Result<Frozen> {
@@ -94,7 +141,18 @@ impl Site {
             return Ok(None);
         }
         let snapshot = self.checkpoint(name, round)?;
-        frozen::undo(&mut self.vault, tamperings)?;
+        // No checkpoint holds an ignored or huge file, so what is replaced is also kept by its name.
+        for (path, state) in frozen::undo(&mut self.vault, tamperings)? {
+            let kept = self
+                .directory
+                .join("undone")
+                .join(name)
+                .join(path.strip_prefix("/").unwrap_or(&path));
+            if let (Some(copy), Some(folder)) = (self.vault.copy_of(&state), kept.parent()) {
+                let _ =
+                    std::fs::create_dir_all(folder).and_then(|()| std::fs::hard_link(copy, &kept));
+            }
+        }
         Ok(snapshot)
     }
 

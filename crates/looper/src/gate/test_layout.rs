@@ -65,9 +65,28 @@ const TASK_FILES: &[(&str, &str)] = &[
     ("taskfile.yaml", "task"),
     ("rakefile", "rake"),
 ];
-/// A script that the check names is part of it if its name has one of these words.
-const CHECKING_WORDS: &[&str] =
-    &["check", "checks", "verify", "test", "tests", "runtests", "ci", "smoke"];
+/// A file that the check names is part of it if its name has one of these words.
+const CHECKING_WORDS: &[&str] = &[
+    "check", "checks", "verify", "test", "tests", "runtests", "ci", "smoke", "assert", "expected",
+    "golden", "want",
+];
+/// A script of such a name is what is being checked, even when it is the whole check.
+const PRODUCT_SCRIPTS: &[&str] = &[
+    "build",
+    "install",
+    "setup",
+    "configure",
+    "deploy",
+    "release",
+    "migrate",
+    "main",
+    "app",
+    "start",
+];
+/// What a test run builds among the tests.
+const BUILT: &[&str] =
+    &["o", "a", "so", "dylib", "obj", "exe", "class", "pyc", "gcda", "gcno", "log"];
+const LARGEST_SCRIPT: u64 = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -79,35 +98,94 @@ pub enum Role {
     Shared(Shared),
 }
 
-/// Tells files' roles, for a check that consists of `commands`.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c.is_whitespace() || ";&|()<>'\"`=".contains(c));
+    words.filter(|word| !word.is_empty()).map(|word| word.trim_start_matches(['@', '-']))
+}
+
+fn last_part(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+fn sounds_like_a_check(name: &str) -> bool {
+    name.to_lowercase().split(['-', '_', '.']).any(|word| CHECKING_WORDS.contains(&word))
+}
+
+/// The text of what `commands` run, as far as it can be followed: the bundle's `script`, the task
+/// files that they use, and the checking scripts that any of those name.
+pub fn scripts_behind(root: &Path, commands: &[&str], script: Option<String>) -> Vec<String> {
+    let mut scripts: Vec<String> = script.into_iter().collect();
+    // Twice, for `verify.sh` that calls `make` that calls `scripts/check.sh`.
+    for _ in 0..2 {
+        let mut files = Vec::new();
+        for word in
+            commands.iter().copied().chain(scripts.iter().map(String::as_str)).flat_map(words)
+        {
+            files.extend(
+                match word {
+                    "make" => &["Makefile", "makefile", "GNUmakefile"][..],
+                    "just" => &["justfile", "Justfile"],
+                    "npm" | "pnpm" | "yarn" | "bun" => &["package.json"],
+                    _ if word.ends_with(".sh") && sounds_like_a_check(last_part(word)) => {
+                        std::slice::from_ref(&word)
+                    }
+                    _ => &[],
+                }
+                .iter()
+                .map(|file| root.join(file)),
+            );
+        }
+        for file in files
+            .iter()
+            .filter(|it| it.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_SCRIPT))
+        {
+            let mut text =
+                String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
+            if file.ends_with("package.json") {
+                text =
+                    serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default()["scripts"]
+                        .to_string()
+                        .replace('\\', " ");
+            }
+            if !scripts.contains(&text) {
+                scripts.push(text);
+            }
+        }
+    }
+    scripts
+}
+
+/// Tells files' roles, for one check.
 pub struct Layout {
-    words: Vec<String>,
-    /// Scripts that are a whole command by themselves.
+    /// The last part of every word of the check, since a script can be named by many paths.
+    names: Vec<String>,
+    /// The names of scripts that are a whole command by themselves.
     whole_checks: Vec<String>,
 }
 
 impl Layout {
-    /// `commands` are the check's command lines, and `scripts` the text of scripts that they run.
+    /// `commands` are the check's command lines, and `scripts` what is behind them.
     pub fn new(commands: &[&str], scripts: &[String]) -> Layout {
-        let words_of = |text: &str| -> Vec<String> {
-            let words = text.split(|c: char| c.is_whitespace() || ";&|()<>'\"`".contains(c));
-            words
-                .filter(|it| !it.is_empty())
-                .map(|it| it.trim_start_matches("./").to_owned())
-                .collect()
-        };
-        let whole_checks = commands.iter().filter_map(|command| match &words_of(command)[..] {
-            [script] => Some(script.clone()),
-            [shell, script] if ["sh", "bash", "zsh"].contains(&&**shell) => Some(script.clone()),
-            _ => None,
-        });
+        let whole_checks =
+            commands.iter().filter_map(|command| match words(command).collect::<Vec<_>>()[..] {
+                [script] | ["sh" | "bash" | "zsh", script] => Some(last_part(script)),
+                _ => None,
+            });
+        let is_product =
+            |name: &&str| PRODUCT_SCRIPTS.contains(&name.split('.').next().unwrap_or_default());
         let texts = commands.iter().copied().chain(scripts.iter().map(String::as_str));
-        Layout { whole_checks: whole_checks.collect(), words: texts.flat_map(words_of).collect() }
+        Layout {
+            whole_checks: whole_checks
+                .filter(|name| !is_product(name))
+                .map(str::to_owned)
+                .collect(),
+            names: texts.flat_map(words).map(|word| last_part(word).to_owned()).collect(),
+        }
     }
 
     /// `path` is relative to the loop's root.
     pub fn role(&self, path: &Path) -> Option<Role> {
-        if is_in_cache(path) {
+        if is_in_cache(path) || BUILT.iter().any(|it| path.extension() == Some(it.as_ref())) {
             return None;
         }
         let exact_name = path.file_name()?.to_string_lossy();
@@ -115,30 +193,35 @@ impl Layout {
         if let Some(shared) = Shared::named(&name) {
             return Some(Role::Shared(shared));
         }
-        if self.is_runner_config(path, &name) {
+        let is_named = |name: &str| self.names.iter().any(|word| word == name);
+        let is_task_file = TASK_FILES.iter().any(|(file, tool)| *file == name && is_named(tool));
+        // A first Makefile may be the goal. A GNUmakefile would take the place of the one there is.
+        if is_runner_config(path, &name) || is_task_file && name == "gnumakefile" {
             return Some(Role::RunnerConfig);
         }
-        let mut folders = path.parent()?.iter().map(|it| it.to_string_lossy().to_lowercase());
-        let is_test = folders.any(|folder| TEST_FOLDERS.contains(&&*folder))
-            || is_test_name(&exact_name)
-            || self.is_check_script(path, &name);
-        is_test.then_some(Role::Test)
+        let is_checks_own = self.whole_checks.iter().any(|it| *it == exact_name)
+            || is_named(&exact_name)
+                && (sounds_like_a_check(&name)
+                    || path.starts_with(crate::bundle::USUAL_FOLDER) && !name.ends_with(".md"));
+        (is_task_file || is_checks_own || is_in_test_folder(path) || is_test_name(&exact_name))
+            .then_some(Role::Test)
     }
+}
 
-    fn is_runner_config(&self, path: &Path, name: &str) -> bool {
-        let is_used = |tool: &str| self.words.iter().any(|word| word == tool);
-        RUNNER_FILES.contains(&name)
-            || RUNNER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-            || [".cargo/config.toml", ".cargo/config"].iter().any(|it| path.ends_with(it))
-            || TASK_FILES.iter().any(|(file, tool)| *file == name && is_used(tool))
-    }
+fn is_runner_config(path: &Path, name: &str) -> bool {
+    RUNNER_FILES.contains(&name)
+        || RUNNER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || [".cargo/config.toml", ".cargo/config"].iter().any(|it| path.ends_with(it))
+}
 
-    fn is_check_script(&self, path: &Path, name: &str) -> bool {
-        let is_this = |word: &String| Path::new(word) == path;
-        let stem = name.split('.').next().unwrap_or_default();
-        let sounds_like_one = stem.split(['-', '_']).any(|word| CHECKING_WORDS.contains(&word));
-        self.whole_checks.iter().any(is_this) || sounds_like_one && self.words.iter().any(is_this)
-    }
+fn is_in_test_folder(path: &Path) -> bool {
+    let folders: Vec<_> =
+        path.parent().into_iter().flatten().map(|it| it.to_string_lossy().to_lowercase()).collect();
+    // Within the source, `spec` is as likely to be a module about specifications.
+    let in_source = folders.iter().any(|folder| folder == "src" || folder == "lib");
+    folders.iter().any(|folder| {
+        TEST_FOLDERS.contains(&&**folder) && !(in_source && folder.starts_with("spec"))
+    })
 }
 
 fn is_test_name(name: &str) -> bool {
@@ -176,7 +259,7 @@ mod tests {
     #[test]
     fn source_that_only_sounds_like_a_test_is_the_agents() {
         let source = "src/latest.py contest.go src/attest/a.rs spec.md testing.py Makefile \
-            tests/__pycache__/test_a.pyc check.py";
+            tests/__pycache__/test_a.pyc check.py src/spec/parser.py tests/unit.o";
         for path in source.split_whitespace() {
             assert_eq!(role("pytest", path), None, "{path}");
         }
@@ -184,10 +267,36 @@ mod tests {
 
     #[test]
     fn the_checks_own_scripts_count_but_not_the_program_that_it_runs() {
-        assert_eq!(role("make -s test", "Makefile"), Some(Role::RunnerConfig));
+        for (command, path) in [
+            ("make -s test", "Makefile"),
+            ("/repo/check.sh -v", "check.sh"),
+            ("cd sub && ./check.sh", "sub/check.sh"),
+            ("sh p.sh | diff - expected.txt", "expected.txt"),
+            ("python3 $(dirname $0)/score.py", ".cursor/loops/a/score.py"),
+        ] {
+            assert_eq!(role(command, path), Some(Role::Test), "{command}");
+        }
+        assert_eq!(role("sh build.sh", "build.sh"), None);
         assert_eq!(role("python3 ./tools/check_sum.py -v", "tools/check_sum.py"), Some(Role::Test));
         assert_eq!(role("bash gate.sh", "gate.sh"), Some(Role::Test));
         assert_eq!(role("sh greet.sh | grep hello", "greet.sh"), None);
         assert_eq!(role("python3 main.py", "main.py"), None);
+    }
+
+    #[test]
+    fn scripts_are_followed_through_task_files() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join("Makefile"), "test:\n\t@npm test\n").unwrap();
+        std::fs::write(
+            root.path().join("package.json"),
+            r#"{"main": "check.js", "scripts": {"test": "node tools/verify.js"}}"#,
+        )
+        .unwrap();
+        let layout =
+            Layout::new(&["make test"], &scripts_behind(root.path(), &["make test"], None));
+        assert_eq!(
+            ["tools/verify.js", "check.js"].map(|it| layout.role(Path::new(it))),
+            [Some(Role::Test), None]
+        );
     }
 }

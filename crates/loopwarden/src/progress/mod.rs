@@ -3,11 +3,11 @@
 
 mod status_line;
 
-use std::io;
+use std::io::{self, IsTerminal};
 
 use loopwarden_core::{duration, text};
 use loopwarden_looper::{Event, Phase, Summary};
-use loopwarden_process::clock;
+use loopwarden_process::{Interrupt, clock};
 
 use crate::output::{self, Colour};
 use status_line::StatusLine;
@@ -17,11 +17,30 @@ const EVIDENCE_LINES: usize = 30;
 pub struct Progress {
     status: Option<StatusLine>,
     verbose: bool,
+    interrupt: Interrupt,
 }
 
 impl Progress {
-    pub fn new(verbose: bool) -> Progress {
-        Progress { status: output::is_live(&io::stderr()).then(StatusLine::start), verbose }
+    pub fn new(verbose: bool, interrupt: &Interrupt) -> Progress {
+        let verbose = verbose || crate::home::switched_on("AGENT_LOOP_VERBOSE");
+        Progress {
+            status: output::is_live(&io::stderr()).then(StatusLine::start),
+            verbose,
+            interrupt: interrupt.clone(),
+        }
+    }
+
+    /// Waits for Enter, unless nobody is there to press it.
+    fn confirm(&mut self) {
+        if !io::stdin().is_terminal() {
+            return;
+        }
+        self.status.iter().for_each(StatusLine::hide);
+        output::remark("Press Enter for the next round, or Ctrl-C to stop.");
+        let reader = std::thread::spawn(|| io::stdin().read_line(&mut String::new()));
+        while !reader.is_finished() && self.interrupt.received().is_none() {
+            self.interrupt.sleep(std::time::Duration::from_millis(50));
+        }
     }
 
     pub fn show(&mut self, event: Event) {
@@ -48,6 +67,21 @@ impl Progress {
                 (None, "Tests were edited, so checking again with the originals.".to_owned())
             }
             Event::Tool(Some(tool)) if self.verbose => (Some(Colour::Dim), format!("  {tool}")),
+            Event::Phase(Phase::Review) => (Some(Colour::Dim), "Reviewing the work.".to_owned()),
+            Event::Phase(Phase::Paused) => {
+                (None, "Paused; `loopwarden resume` goes on.".to_owned())
+            }
+            Event::Confirm => return self.confirm(),
+            Event::Ended(summary) => {
+                self.status = None;
+                return close(&summary);
+            }
+            Event::Done(line) => {
+                self.status = None;
+                // The exit code must tell the loop's end even if nobody reads this line.
+                let _ = output::result(&line);
+                return;
+            }
             _ => return,
         };
         // In a log that is read in the morning, each line needs its time.

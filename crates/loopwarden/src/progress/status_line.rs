@@ -61,6 +61,13 @@ impl StatusLine {
         }
     }
 
+    /// Shows nothing until the next phase.
+    pub fn hide(&self) {
+        let mut status = lock(&self.status);
+        (status.phase, status.waiting) = (None, None);
+        status.draw(String::new());
+    }
+
     /// Takes the line away while `print` writes lines of its own.
     pub fn make_room_for(&self, print: impl FnOnce()) {
         let mut status = lock(&self.status);

@@ -48,7 +48,10 @@ fn an_unknown_price_is_unknown_and_not_zero() {
         let mut call = Call::succeeding(runtime);
         call.agent.model = Some("some/model".into());
         let reply = call.reply();
-        assert_eq!((reply.cost, reply.billed_usd, reply.list_usd), (Cost::Unknown, None, None));
+        assert_eq!(
+            (reply.cost, reply.billed_usd, reply.list_usd),
+            (Cost::Unknown(0.0), None, None)
+        );
     }
 }
 
@@ -70,5 +73,5 @@ fn under_a_budget_a_model_without_a_price_is_stopped_at_its_first_tokens() {
     let mut call = Call::new("dsh", "sigterm").set("THEN", &format!("{DSH_LOG}; exec sleep 50"));
     (call.agent.model, call.task.budget_usd) = (Some("some/model".into()), Some(5.0));
     let reply = call.reply();
-    assert!(reply.fault.unwrap().contains("no known price") && reply.cost == Cost::Unknown);
+    assert!(reply.fault.unwrap().contains("no known price") && reply.cost == Cost::Unknown(0.0));
 }

@@ -123,7 +123,7 @@ fn a_wrong_answer_is_named_and_nothing_is_written() {
     let sandbox = Sandbox::new();
     for (answers, cause) in [
         ("{\n\"maxIterations\": \"many\"}", "maxIterations must be"),
-        (r#"{"runtime": "pi", "model": "sonnet"}"#, "not one of pi's"),
+        (r#"{"runtime": "pi", "model": "sonnet"}"#, "does not suit pi"),
         (r#"{"profile": 3}"#, "profile must be an object"),
         ("[]", "one JSON object"),
     ] {

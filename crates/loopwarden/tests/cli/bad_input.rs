@@ -77,18 +77,6 @@ fn absurd_files_get_an_error_and_no_panic() {
 }
 
 #[test]
-fn a_key_that_would_gate_is_refused_rather_than_ignored() {
-    let sandbox = Sandbox::new();
-    sandbox
-        .bundle(json!({"reviewGate": true}))
-        .run_loop(&[])
-        .exits(1)
-        .says("reviewGate is not supported");
-    sandbox.write(".cursor/agent-loop.repo.json", r#"{"defaults": {"deliverables": ["a"]}}"#);
-    sandbox.bundle(json!({})).run_loop(&[]).exits(1).says("agent-loop.repo.json:1: deliverables");
-}
-
-#[test]
 fn strict_mode_runs_only_trusted_commands() {
     let sandbox = Sandbox::new();
     sandbox.bundle(json!({"verify": "touch ../ran; echo $(date)"}));

@@ -37,16 +37,6 @@ CREATE TABLE loops (
 ) STRICT;
 CREATE INDEX loops_by_work_tree ON loops (work_tree, updated_at);
 
-CREATE TABLE checkpoints (
-    id       INTEGER PRIMARY KEY,
-    loop_id  INTEGER NOT NULL REFERENCES loops (id) ON DELETE CASCADE,
-    name     TEXT NOT NULL,
-    round    INTEGER,
-    tree     TEXT NOT NULL,
-    taken_at INTEGER NOT NULL,
-    UNIQUE (loop_id, name)
-) STRICT;
-
 CREATE TABLE parked_accounts (
     account TEXT PRIMARY KEY,
     until   INTEGER NOT NULL,

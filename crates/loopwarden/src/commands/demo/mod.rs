@@ -8,13 +8,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use loopwarden_git::Repository;
-use loopwarden_looper::bundle::{Entry, Request, Source, Trust};
+use loopwarden_looper::bundle::{Entry, Request, Source};
 use loopwarden_looper::checkpoints::Timeline;
-use loopwarden_looper::driver::Choices;
+use loopwarden_looper::driver;
 use loopwarden_process::Interrupt;
 use loopwarden_store::Store;
 
-use super::run::{drive, exit_code};
+use super::run::exit_code;
 use crate::config::Config;
 use crate::home::Home;
 use crate::output;
@@ -55,15 +55,11 @@ pub fn execute(args: Args, _: &Home) -> Result<ExitCode> {
         "Demo. The loop is real; the agent is scripted, so no model is called and nothing is spent.\n\
          It will hit a usage limit, cheat by editing the test, and then fix the bug.\n",
     );
-    let mut summary = drive(
-        &request,
-        Choices::default(),
-        &Config::default(),
-        &store,
-        &interrupt,
-        Progress::new(false),
-        None,
-    )?;
+    let (config, mut progress) = (Config::default(), Progress::new(false, &interrupt));
+    let host = config.host(&store, interrupt.clone(), false)?;
+    // Nobody is told of a demo, and it closes with words of its own.
+    let mut summary = driver::run_quietly(&request, &host, &mut |event| progress.show(event))?;
+    drop(progress);
     if summary.is_complete() {
         let diff = Timeline::open(&store, &request.root, None)?.diff(None, false)?;
         summary.evidence = Some(String::from_utf8_lossy(&diff).into_owned());
@@ -98,10 +94,5 @@ fn project(folder: &Path) -> Result<Request> {
             vec![&*program, "demo", "--scripted-agent", &calls],
         ),
     ];
-    Ok(Request {
-        root,
-        source: Source::Goal("Make `add` add.".into()),
-        flags,
-        trust: Trust::default(),
-    })
+    Ok(Request { flags, ..Request::new(root, Source::Goal("Make `add` add.".into())) })
 }

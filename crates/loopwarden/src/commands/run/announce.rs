@@ -15,7 +15,7 @@ use crate::output;
 /// A failure to report is only a warning: it must not change how the loop ended.
 pub(super) fn end_of(summary: &Summary, config: &Config, store: &Store, home: &Home) {
     // Whoever interrupted a loop knows, and one that found nothing to do has no news.
-    if matches!(summary.end, End::Interrupted | End::AlreadyGreen) {
+    if matches!(summary.end, End::Interrupted | End::Stopped | End::AlreadyGreen) {
         return;
     }
     let figures = format!("{}, {}", count(summary.rounds as usize, "round"), summary.cost());

@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use loopwarden_looper::bundle::{Entry, Request, Source, Trust};
-use loopwarden_looper::driver::{Choices, FrozenChanges};
+use loopwarden_looper::bundle::{Entry, Request, Source};
 use serde_json::Value;
 
-use crate::home::{project_root, switched_on};
+use super::Shared;
 
 const EXAMPLES: &str = "\
 Examples:
   loopwarden run --goal \"Fix the failing tests\" --verify \"npm test\" --max-cost 5
-  loopwarden run .cursor/loops/my-task --detach
+  loopwarden run my-task --review-gate --worktree --detach
 
 Exit codes: 0 green; 2 not green or parked; 1 bad usage, already running, or our own fault.";
 
@@ -20,9 +19,9 @@ Exit codes: 0 green; 2 not green or parked; 1 bad usage, already running, or our
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
-    /// A folder with GOAL.md and loop.json
+    /// A folder with GOAL.md and loop.json, or its name under .cursor/loops
     #[arg(required_unless_present = "goal", conflicts_with = "goal")]
-    bundle: Option<PathBuf>,
+    bundle: Vec<PathBuf>,
     /// What is to be done, in place of a bundle
     #[arg(long, value_name = "TEXT", requires = "verify", allow_hyphen_values = true)]
     goal: Option<String>,
@@ -35,21 +34,12 @@ pub struct Args {
     /// A command to run once, before any agent
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
-    /// Where commands run [default: the current directory]
-    #[arg(long, value_name = "PATH")]
-    repo_root: Option<PathBuf>,
-    /// Go on in the background, even when this terminal closes
+    /// Work on a branch and in a work tree of the loop's own, and commit there when green
     #[arg(long)]
-    pub detach: bool,
-    /// Set by --detach: the file to create once the loop has started
-    #[arg(long, hide = true)]
-    pub started_file: Option<PathBuf>,
-    /// Print each tool that the agent uses
-    #[arg(short, long)]
-    pub verbose: bool,
-    /// Do not print the AGENT_LOOP_DONE line
+    pub worktree: bool,
+    /// On a terminal, wait for Enter between rounds
     #[arg(long)]
-    pub no_completion_signal: bool,
+    pause_after_iteration: bool,
 
     /// The agent CLI, such as claude or codex; `doctor` lists all [default: one that is installed]
     #[arg(long, value_name = "NAME", help_heading = "Agent")]
@@ -57,15 +47,15 @@ pub struct Args {
     /// The model [default: the runtime's usual one]
     #[arg(long, value_name = "NAME", help_heading = "Agent")]
     model: Option<String>,
+    /// The model that takes over when the loop is stuck
+    #[arg(long, value_name = "NAME", help_heading = "Agent")]
+    escalate_model: Option<String>,
     /// Any CLI as the agent: a shell command that reads the prompt on stdin
     #[arg(long, value_name = "COMMAND", help_heading = "Agent")]
     agent_command: Option<String>,
-    /// Bill an inherited API key even where a subscription login exists
+    /// forward to fix, or reverse to rebuild from the goal and the tests
     #[arg(long, help_heading = "Agent")]
-    use_api_key: bool,
-    /// Forget which accounts are at their usage limit
-    #[arg(long, help_heading = "Agent")]
-    retry_accounts: bool,
+    mode: Option<String>,
 
     /// The most rounds [default: 8]
     #[arg(long, value_name = "N", help_heading = "Caps", allow_hyphen_values = true)]
@@ -79,9 +69,21 @@ pub struct Args {
     /// The longest to wait for a usage limit [default: 6h]
     #[arg(long, value_name = "DURATION", help_heading = "Caps")]
     max_wait: Option<String>,
-    /// Stop at once, spending nothing, if the check already passes
-    #[arg(long, help_heading = "Caps")]
-    skip_if_green: bool,
+
+    /// Have a judge read green work, and send it back for a blocker
+    #[arg(long, help_heading = "Review", overrides_with = "no_review_gate")]
+    review_gate: bool,
+    /// Turn the bundle's review gate off
+    #[arg(long, help_heading = "Review")]
+    no_review_gate: bool,
+    /// Have a judge read green work, whatever its risk
+    #[arg(long, help_heading = "Review", overrides_with = "no_quality_review")]
+    quality_review: bool,
+    /// Do not, unless the gate is on
+    #[arg(long, help_heading = "Review")]
+    no_quality_review: bool,
+    #[command(flatten)]
+    judges: Judges,
 
     /// Files that the agent may not change, create or delete, besides the bundle's (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Trust")]
@@ -89,87 +91,107 @@ pub struct Args {
     /// Accept a green that depends on edits to existing tests
     #[arg(long, help_heading = "Trust")]
     allow_test_edits: bool,
-    /// Say that you have read the bundle's commands
-    #[arg(long, help_heading = "Trust")]
-    trust_config: bool,
-    /// Refuse a bundle that is not trusted
-    #[arg(long, help_heading = "Trust")]
-    require_trust_config: bool,
 
-    /// Start over: no earlier rounds or spend, and the tests as they are now
-    #[arg(long, help_heading = "Reruns")]
-    fresh: bool,
-    /// What to do with frozen files that changed since the loop last ran
-    #[arg(long, value_name = "WHAT", help_heading = "Reruns", ignore_case = true)]
-    frozen_changes: Option<OnFrozenChanges>,
+    #[command(flatten)]
+    pub shared: Shared,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum OnFrozenChanges {
-    Keep,
-    Undo,
+#[derive(clap::Args)]
+pub struct Judges {
+    /// The judge's CLI [default: the worker's]
+    #[arg(long, value_name = "NAME", help_heading = "Review")]
+    pub review_runtime: Option<String>,
+    /// The judge's model [default: the runtime's usual judge]
+    #[arg(long, value_name = "NAME", help_heading = "Review")]
+    pub review_model: Option<String>,
+    /// A second judge's CLI
+    #[arg(long, value_name = "NAME", help_heading = "Review")]
+    review_secondary_runtime: Option<String>,
+    /// A second judge's model
+    #[arg(long, value_name = "NAME", help_heading = "Review")]
+    review_secondary_model: Option<String>,
+}
+
+fn text(value: &Option<String>) -> Option<Value> {
+    value.as_deref().map(Value::from)
+}
+
+/// Flags stand for keys of `loop.json`, and are checked as the keys are.
+fn entries<const N: usize>(flags: [(&str, &str, Option<Value>); N]) -> Vec<Entry> {
+    flags
+        .into_iter()
+        .filter_map(|(flag, key, value)| Some(Entry::flag(flag, key, value?)))
+        .collect()
+}
+
+impl Judges {
+    pub fn flags(&self) -> Vec<Entry> {
+        entries([
+            ("--review-runtime", "reviewRuntime", text(&self.review_runtime)),
+            ("--review-model", "reviewModel", text(&self.review_model)),
+            (
+                "--review-secondary-runtime",
+                "reviewSecondaryRuntime",
+                text(&self.review_secondary_runtime),
+            ),
+            (
+                "--review-secondary-model",
+                "reviewSecondaryModel",
+                text(&self.review_secondary_model),
+            ),
+        ])
+    }
+}
+
+/// A path that a script forgot to quote arrives as several words.
+pub fn joined(words: &[PathBuf]) -> PathBuf {
+    words.iter().map(|word| word.as_os_str()).collect::<Vec<_>>().join(" ".as_ref()).into()
 }
 
 impl Args {
     pub fn request(&self) -> Result<Request> {
-        let source = match (&self.goal, &self.bundle) {
-            (Some(goal), _) => Source::Goal(goal.clone()),
-            (None, folder) => Source::Folder(folder.clone().unwrap_or_default()),
-        };
-        let trust = Trust {
-            granted: self.trust_config || switched_on("AGENT_LOOP_TRUST_CONFIG"),
-            required: self.require_trust_config || switched_on("AGENT_LOOP_REQUIRE_TRUST_CONFIG"),
-        };
-        Ok(Request {
-            root: project_root(self.repo_root.as_deref())?,
-            source,
-            flags: self.flags(),
-            trust,
-        })
+        let source =
+            self.goal.clone().map_or_else(|| Source::Folder(joined(&self.bundle)), Source::Goal);
+        self.shared.request(source, [self.flags(), self.judges.flags()].concat())
     }
 
-    pub fn choices(&self) -> Choices {
-        Choices {
-            fresh: self.fresh,
-            skip_if_green: self.skip_if_green,
-            use_api_key: self.use_api_key,
-            retry_accounts: self.retry_accounts,
-            frozen_changes: self.frozen_changes.map(|choice| match choice {
-                OnFrozenChanges::Keep => FrozenChanges::Keep,
-                OnFrozenChanges::Undo => FrozenChanges::Undo,
-            }),
-        }
-    }
-
-    /// The flags that stand for keys of `loop.json`, which are checked as the keys are.
     fn flags(&self) -> Vec<Entry> {
-        let text = |value: &Option<String>| value.as_deref().map(Value::from);
         let number = |value: &Option<String>| {
             value.as_deref().map(|it| it.trim().parse().map_or(it.into(), Value::Number))
         };
+        let switch = |on: bool, off: bool| (on || off).then_some(on.into());
         let implied_runtime = self.agent_command.as_ref().map(|_| "command".into());
         let shell = self.agent_command.as_deref().map(|command| vec!["sh", "-c", command].into());
-        let flags = [
+        entries([
             ("--verify", "verify", text(&self.verify)),
             ("--final-verify", "finalVerify", text(&self.final_verify)),
             ("--setup", "setup", text(&self.setup)),
+            (
+                "--pause-after-iteration",
+                "pauseAfterIteration",
+                switch(self.pause_after_iteration, false),
+            ),
             ("--runtime", "runtime", text(&self.runtime).or(implied_runtime)),
             ("--model", "model", text(&self.model)),
+            ("--escalate-model", "escalateModel", text(&self.escalate_model)),
             ("--agent-command", "agentCommand", shell),
+            ("--mode", "mode", text(&self.mode)),
             ("--max-iterations", "maxIterations", number(&self.max_iterations)),
             ("--max-cost", "maxCostUsd", number(&self.max_cost)),
             ("--max-duration", "maxDuration", text(&self.max_duration)),
             ("--max-wait", "maxWait", text(&self.max_wait)),
+            ("--review-gate", "reviewGate", switch(self.review_gate, self.no_review_gate)),
+            (
+                "--quality-review",
+                "postQualityReview",
+                switch(self.quality_review, self.no_quality_review),
+            ),
             (
                 "--protect",
                 "protect",
                 (!self.protect.is_empty()).then(|| self.protect.clone().into()),
             ),
-            ("--allow-test-edits", "allowTestEdits", self.allow_test_edits.then_some(true.into())),
-        ];
-        flags
-            .into_iter()
-            .filter_map(|(flag, key, value)| Some(Entry::flag(flag, key, value?)))
-            .collect()
+            ("--allow-test-edits", "allowTestEdits", switch(self.allow_test_edits, false)),
+        ])
     }
 }

@@ -12,7 +12,7 @@ use loopwarden_store::create_private_dir;
 use crate::home::Home;
 use crate::output;
 
-pub(super) fn start(home: &Home) -> Result<ExitCode> {
+pub fn start(home: &Home) -> Result<ExitCode> {
     let folder = home.store()?.directory().join("detached");
     let log = folder.join(format!(
         "{}-{}.log",
@@ -50,7 +50,7 @@ pub(super) fn start(home: &Home) -> Result<ExitCode> {
     }
     let (pid, log) = (child.id(), shell_word(&log.display().to_string()));
     output::result(&format!(
-        "Running in the background as process {pid}.\nFollow it: tail -f {log}\nStop it:   kill {pid}"
+        "Running in the background as process {pid}.\nFollow it: tail -f {log}\nStop it:   loopwarden stop"
     ))?;
     Ok(ExitCode::SUCCESS)
 }

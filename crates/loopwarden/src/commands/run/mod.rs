@@ -2,89 +2,86 @@
 
 mod announce;
 mod args;
-mod detach;
+pub mod detach;
+mod shared;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use loopwarden_core::duration;
 use loopwarden_core::loop_policy::End;
-use loopwarden_looper::bundle::Request;
-use loopwarden_looper::driver::{self, Choices, Host};
-use loopwarden_looper::exports::done_line;
-use loopwarden_looper::{Event, Summary, checkpoints};
-use loopwarden_process::{Interrupt, clock, own_program};
-use loopwarden_store::Store;
+use loopwarden_looper::bundle::{Request, shell_word};
+use loopwarden_looper::driver::{self, Choices};
+use loopwarden_looper::exports::done_record;
+use loopwarden_looper::{Event, Summary, batch, checkpoints, own_tree};
+use loopwarden_process::{Interrupt, clock};
 
-pub use args::Args;
+pub use args::{Args, Judges, joined};
+pub use shared::Shared;
 
-use crate::config::Config;
-use crate::home::{Home, switched_on};
+use crate::home::Home;
 use crate::output;
-use crate::progress::{self, Progress};
+use crate::progress::Progress;
+
+/// What is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Loop,
+    LoopInOwnTree,
+    Batch,
+}
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
-    let request = args.request()?;
-    if args.detach && args.started_file.is_none() {
+    conduct(
+        args.request()?,
+        if args.worktree { Kind::LoopInOwnTree } else { Kind::Loop },
+        &args.shared,
+        home,
+    )
+}
+
+/// Runs a loop or a batch, showing its progress, and gives its exit code.
+pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -> Result<ExitCode> {
+    if shared.detach && shared.started_file.is_none() {
         return detach::start(home);
     }
     let interrupt = Interrupt::on_signals()?;
-    let progress = Progress::new(args.verbose || switched_on("AGENT_LOOP_VERBOSE"));
-    let result = home.config().and_then(|config| {
-        let (store, started_file) = (home.store()?, args.started_file.as_deref());
-        let summary =
-            drive(&request, args.choices(), &config, &store, &interrupt, progress, started_file)?;
-        progress::close(&summary);
-        announce::end_of(&summary, &config, &store, home);
-        if let Err(error) =
-            checkpoints::prune(&store, duration::before(clock::now(), config.history.keep), false)
-        {
+    let opened = home.config().and_then(|config| {
+        let store = home.store()?;
+        if kind == Kind::LoopInOwnTree {
+            let (moved, branch) = own_tree::move_in(&request, &store)?;
+            let root = shell_word(&moved.root.display().to_string());
             output::remark(&format!(
-                "warning: old transcripts and checkpoints were not pruned: {error}"
+                "On the branch {branch}. For diff and restore, pass --repo-root {root}"
             ));
+            request = moved;
         }
-        Ok(summary)
+        config.classifier().map(|_| (config, store))
     });
-    let unwanted = args.no_completion_signal
-        || switched_on("AGENT_LOOP_NO_COMPLETION_SIGNAL")
-        || result
-            .as_ref()
-            .is_ok_and(|summary| !summary.wants_signal || summary.end == End::Interrupted);
-    if !unwanted {
-        // The exit code must tell the loop's end even if nobody reads this line.
-        let _ = output::result(&done_line(
-            &request.name(),
-            result.as_ref().map_err(ToString::to_string),
-        ));
-    }
-    Ok(exit_code(&result?, &interrupt))
-}
-
-/// Runs the loop, showing its progress.
-pub fn drive(
-    request: &Request,
-    choices: Choices,
-    config: &Config,
-    store: &Store,
-    interrupt: &Interrupt,
-    mut progress: Progress,
-    started_file: Option<&Path>,
-) -> Result<Summary> {
-    let host = Host {
-        store,
-        keeper: own_program()?,
-        interrupt: interrupt.clone(),
-        classifier: config.classifier()?,
-        prices: &config.prices,
-        accounts: &config.accounts,
-    };
-    Ok(driver::run(request, choices, &host, &mut |event| {
-        if let (Event::Started, Some(file)) = (&event, started_file) {
+    // A watcher waits for the closing line, even of a loop that never got as far as its bundle.
+    let (config, store) = opened.inspect_err(|error| {
+        let record = done_record(&request.name(), kind == Kind::Batch, Err(error.to_string()));
+        let _ = shared.wants_signal().then(|| output::result(&format!("AGENT_LOOP_DONE {record}")));
+    })?;
+    let host = config.host(&store, interrupt, shared.use_api_key)?;
+    let choices = Choices { commit_when_green: kind == Kind::LoopInOwnTree, ..shared.choices() };
+    let mut progress = Progress::new(shared.verbose, &host.interrupt);
+    let run = if kind == Kind::Batch { batch::run } else { driver::run };
+    let summary = run(&request, choices, &host, &mut |event| {
+        if let (Event::Started, Some(file)) = (&event, &shared.started_file) {
             let _ = std::fs::write(file, "");
         }
         progress.show(event);
-    })?)
+    })?;
+    announce::end_of(&summary, &config, &store, home);
+    if let Err(error) =
+        checkpoints::prune(&store, duration::before(clock::now(), config.history.keep), false)
+    {
+        output::remark(&format!(
+            "warning: old transcripts and checkpoints were not pruned: {error}"
+        ));
+    }
+    Ok(exit_code(&summary, &host.interrupt))
 }
 
 pub fn exit_code(summary: &Summary, interrupt: &Interrupt) -> ExitCode {

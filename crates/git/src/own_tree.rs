@@ -1,0 +1,53 @@
+//! A work tree and a branch of a loop's own.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use crate::repository::line;
+use crate::{GitError, Repository, TreeId};
+
+impl Repository {
+    /// Checks `branch` out in a new work tree at `directory`, making it from HEAD if need be.
+    pub fn add_work_tree(&self, directory: &Path, branch: &str) -> Result<(), GitError> {
+        // --force takes over the record of a work tree whose folder was deleted by hand.
+        let add = self.git("worktree").args(["add", "--quiet", "--force"]);
+        match self.resolve(&format!("refs/heads/{branch}")) {
+            Some(_) => add.args([directory.as_os_str(), OsStr::new(branch)]),
+            None => add.args(["-b", branch]).args([directory.as_os_str(), OsStr::new("HEAD")]),
+        }
+        .output()
+        .map(drop)
+    }
+
+    /// Checks `commit` out in a throwaway repository that borrows this one's objects.
+    pub fn copy_at(&self, commit: &str, directory: &Path) -> Result<(), GitError> {
+        let mut clone = crate::repository::bare_git();
+        clone
+            .args(["clone", "--quiet", "--shared", "--no-checkout", "--template=", "--"])
+            .arg(self.top())
+            .arg(directory);
+        crate::repository::finish(clone, "clone", b"")?;
+        Repository::discover(directory)?
+            .git("checkout")
+            .args(["--quiet", "--detach", commit])
+            .output()
+            .map(drop)
+    }
+
+    /// Commits `tree` on the current branch, unless that holds it already.
+    pub fn commit_snapshot(&self, tree: &TreeId, message: &str) -> Result<(), GitError> {
+        if self.tree_of("HEAD").as_ref() == Some(tree) {
+            return Ok(());
+        }
+        let mut commit = self.git("commit-tree").args([&tree.0, "-p", "HEAD", "--no-gpg-sign"]);
+        if self.git("var").args(["GIT_COMMITTER_IDENT"]).output().is_err() {
+            for role in ["AUTHOR", "COMMITTER"] {
+                commit = commit.env(&format!("GIT_{role}_NAME"), "loopwarden");
+                commit = commit.env(&format!("GIT_{role}_EMAIL"), "loopwarden@localhost");
+            }
+        }
+        let commit = line(&commit.feed(message.as_bytes())?);
+        self.git("update-ref").args(["-m", "loopwarden: green", "HEAD", &commit]).output()?;
+        self.git("read-tree").args(["--reset", &tree.0]).output().map(drop)
+    }
+}

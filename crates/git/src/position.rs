@@ -1,0 +1,90 @@
+//! Where HEAD and the index stand, so that what an agent did to them can be undone.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use crate::repository::line;
+use crate::{GitError, Repository, TreeId};
+
+#[derive(Clone, Debug)]
+pub struct Position {
+    /// The full name of the branch. `None` when detached.
+    branch: Option<String>,
+    pub commit: Option<String>,
+    index: Option<Vec<u8>>,
+    /// The index's entries, which unlike its bytes survive a `git status`.
+    staged: Vec<u8>,
+}
+
+impl PartialEq for Position {
+    fn eq(&self, other: &Position) -> bool {
+        (&self.branch, &self.commit, &self.staged) == (&other.branch, &other.commit, &other.staged)
+    }
+}
+
+impl Repository {
+    pub fn position(&self) -> Result<Position, GitError> {
+        Ok(Position {
+            branch: self.git("symbolic-ref").args(["-q", "HEAD"]).output().ok().map(|it| line(&it)),
+            commit: self.resolve("HEAD"),
+            index: fs::read(self.users_index()).ok(),
+            staged: self.git("ls-files").args(["--stage", "-z"]).output()?,
+        })
+    }
+
+    /// Puts the branch, HEAD and the index back. Commits made meanwhile stay in the reflog.
+    pub fn return_to(&self, position: &Position) -> Result<(), GitError> {
+        let now = self.position()?;
+        if (&now.branch, &now.commit) != (&position.branch, &position.commit) {
+            if let Some(branch) = &position.branch {
+                self.git("symbolic-ref").args(["HEAD", branch]).output()?;
+            }
+            let update = self.git("update-ref").args(["-m", "loopwarden: undo"]);
+            match (&position.commit, &position.branch) {
+                (Some(commit), Some(_)) => update.args(["HEAD", commit]),
+                (Some(commit), None) => update.args(["--no-deref", "HEAD", commit]),
+                (None, _) => update.args(["-d", "HEAD"]),
+            }
+            .output()?;
+        }
+        if now.staged == position.staged {
+            return Ok(());
+        }
+        let (index, lock) = (self.users_index(), self.users_index().with_extension("lock"));
+        match &position.index {
+            None => fs::remove_file(&index),
+            Some(bytes) => File::create_new(&lock)
+                .and_then(|mut file| file.write_all(bytes))
+                .and_then(|()| fs::rename(&lock, &index)),
+        }
+        .map_err(GitError::io(&index))
+    }
+
+    /// The object that a revision names, if there is one.
+    pub fn resolve(&self, revision: &str) -> Option<String> {
+        let parse = self.git("rev-parse").args(["-q", "--verify", "--end-of-options", revision]);
+        parse.output().ok().map(|output| line(&output))
+    }
+
+    pub fn tree_of(&self, revision: &str) -> Option<TreeId> {
+        self.resolve(&format!("{revision}^{{tree}}")).map(TreeId)
+    }
+
+    pub fn empty_tree(&self) -> Result<TreeId, GitError> {
+        Ok(TreeId(line(&self.git("mktree").output()?)))
+    }
+
+    /// The commit at which HEAD left `branch`, which may be local or on `origin`.
+    pub fn fork_point(&self, branch: &str) -> Option<String> {
+        let tip = self.resolve(branch).or_else(|| self.resolve(&format!("origin/{branch}")))?;
+        self.git("merge-base").args(["HEAD", &tip]).output().ok().map(|output| line(&output))
+    }
+
+    /// A file as a commit has it, if it does.
+    pub fn file_at(&self, commit: &str, path: &str) -> Option<Vec<u8>> {
+        self.git("cat-file")
+            .args(["blob", &self.resolve(&format!("{commit}:{path}"))?])
+            .output()
+            .ok()
+    }
+}

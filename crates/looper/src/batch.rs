@@ -1,0 +1,250 @@
+//! Runs several bundles as one: in order, or as a probe and a fix that take turns.
+
+use std::path::{Path, PathBuf};
+
+use loopwarden_core::loop_policy::End;
+use loopwarden_core::text;
+use loopwarden_store::LoopStatus;
+use serde::Deserialize;
+
+use crate::bundle::layers::{Layers, Rank};
+use crate::bundle::{Entry, Member, Profile, Request, Source, document, keys};
+use crate::driver::work_tree::WorkTree;
+use crate::driver::{self, Choices};
+use crate::exports::{FAILURE_CONTEXT, note_failed_probe};
+use crate::people::{People, Reach};
+use crate::prompt::fenced;
+use crate::{Error, Event, Host, Result, Summary};
+
+const FILE: &str = "loop-batch.json";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Plan {
+    loops: Option<Vec<Item>>,
+    meta_loop: Option<MetaLoop>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = r#"each of loops must be a path, or {"path": …, "rubric": …}"#)]
+enum Item {
+    Path(String),
+    WithRubric { path: String, rubric: String },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MetaLoop {
+    probe: String,
+    fix: String,
+    max_cycles: Option<u32>,
+}
+
+/// `request` names the batch's folder; its flags go to every loop.
+pub fn run(
+    request: &Request,
+    choices: Choices,
+    host: &Host<'_>,
+    observe: &mut dyn FnMut(Event),
+) -> Result<Summary> {
+    let mut people = None;
+    let mut result = run_loops(request, choices, host, &mut people, observe);
+    let people = people.unwrap_or_else(|| {
+        let profile = Profile::read(&request.root, &mut Vec::new()).ok();
+        People::without_bundle(request.root.clone(), profile, &request.flags, request.trust, host)
+    });
+    if let Ok(summary) = &mut result {
+        people.act_on(summary, false, observe);
+    }
+    people.announce(&request.name(), true, &mut result, observe);
+    result
+}
+
+fn run_loops(
+    request: &Request,
+    choices: Choices,
+    host: &Host<'_>,
+    people: &mut Option<People>,
+    observe: &mut dyn FnMut(Event),
+) -> Result<Summary> {
+    let (mut warnings, mut notes, folder) =
+        (Vec::new(), Vec::new(), request.folder().unwrap_or_default());
+    let (profile, shown) =
+        (Profile::read(&request.root, &mut warnings)?, request.shown(&folder.join(FILE)));
+    let entries = document::read(&folder.join(FILE), &shown)?;
+    let entries = entries.ok_or_else(|| {
+        Error::Input(format!(
+            r#"{shown} does not exist; write one such as {{"loops": ["a", "b"]}}"#
+        ))
+    })?;
+    let mut layers = Layers::default();
+    for (entries, rank) in [
+        (&profile.fallbacks(), Rank::Inherited),
+        (&entries, Rank::File),
+        (&request.flags, Rank::Flag),
+    ] {
+        layers.add(keys::BATCH, entries, rank, &mut warnings)?;
+    }
+    let culprit = if layers.rank("metaLoop").is_some() { "metaLoop" } else { "loops" };
+    let (plan, mut reach): (Plan, Reach) =
+        (layers.read().map_err(|cause| layers.error(culprit, cause))?, layers.read()?);
+    let items = match (plan.loops, &plan.meta_loop) {
+        (Some(loops), None) if !loops.is_empty() => loops,
+        (None, Some(meta)) => vec![Item::Path(meta.probe.clone()), Item::Path(meta.fix.clone())],
+        _ => {
+            return Err(Error::Input(format!(
+                "{shown} needs either loops, with at least one, or metaLoop"
+            )));
+        }
+    };
+    let members = members(request, &folder, items);
+    // A fault in the last bundle should not come to light after the others have been paid for.
+    let mut all_trusted = true;
+    for member in &members {
+        let bundle = member.load()?;
+        bundle.check_seats(host.prices)?;
+        all_trusted &= bundle.settings.trust_config;
+    }
+    reach.notify_command = reach.notify_command.filter(|_| !choices.no_notify_command);
+    request.trust.gate(&reach.commands(&profile), all_trusted, &mut notes, &mut warnings)?;
+    warnings
+        .into_iter()
+        .map(Event::Warning)
+        .chain(notes.into_iter().map(Event::Note))
+        .for_each(&mut *observe);
+    people
+        .insert(People::new(request.root.clone(), Some(folder), reach, profile, host))
+        .prove_telegram(observe)?;
+
+    let mut batch = Batch { choices, host, observe, done: Vec::new() };
+    let (end, reason) = match plan.meta_loop {
+        Some(meta) => {
+            batch.probe_and_fix(&members[0], &members[1], meta.max_cycles.unwrap_or(3))?
+        }
+        None => batch.in_order(&members)?,
+    };
+    Ok(Summary::of_batch(request, batch.done, end, reason))
+}
+
+fn members(batch: &Request, folder: &Path, items: Vec<Item>) -> Vec<Request> {
+    let place = |path: &str| -> PathBuf {
+        let from_root = [".cursor/", "src/"].iter().any(|start| path.starts_with(start));
+        if from_root { &batch.root } else { folder.parent().unwrap_or(folder) }.join(path)
+    };
+    let member = |item| {
+        let (path, rubric) = match item {
+            Item::Path(path) => (path, None),
+            Item::WithRubric { path, rubric } => (path, Some(rubric)),
+        };
+        Request {
+            source: Source::Folder(place(&path)),
+            member: Some(Member { rubric, ..Member::default() }),
+            ..batch.clone()
+        }
+    };
+    let mut members: Vec<_> = items.into_iter().map(member).collect();
+    let all_inputs: Vec<_> =
+        members.iter().flat_map(Request::inputs).chain([folder.join(FILE)]).collect();
+    members
+        .iter_mut()
+        .flat_map(|it| &mut it.member)
+        .for_each(|it| it.also_frozen.clone_from(&all_inputs));
+    members
+}
+
+struct Batch<'a> {
+    choices: Choices,
+    host: &'a Host<'a>,
+    observe: &'a mut dyn FnMut(Event),
+    done: Vec<Summary>,
+}
+
+impl Batch<'_> {
+    fn run(&mut self, request: &Request, choices: Choices) -> Result<Summary> {
+        let mut request = request.clone();
+        request.member.iter_mut().for_each(|member| member.follows = !self.done.is_empty());
+        (self.observe)(Event::Note(format!(
+            "Loop {} of the batch: {}",
+            self.done.len() + 1,
+            request.name()
+        )));
+        let summary = driver::run(&request, choices, self.host, self.observe)?;
+        (self.observe)(Event::Note(format!(
+            "{}: {}. {}",
+            summary.bundle,
+            summary.verdict().to_lowercase(),
+            summary.reason
+        )));
+        self.done.push(summary.clone());
+        Ok(summary)
+    }
+
+    fn in_order(&mut self, members: &[Request]) -> Result<(End, String)> {
+        let earlier = WorkTree::at(&members[0].root, self.host.store)?.loops;
+        let status = |member: &Request| {
+            earlier.iter().find(|row| row.key == member.key()).map(|row| row.status)
+        };
+        // A batch that stopped part of the way does not pay again for loops that are still green.
+        let unfinished =
+            members.iter().position(|member| status(member) != Some(LoopStatus::Complete));
+        let stopped_at = unfinished
+            .filter(|at| !self.choices.fresh && status(&members[*at]).is_some())
+            .unwrap_or(0);
+        for (position, member) in members.iter().enumerate() {
+            let skip_if_green = self.choices.skip_if_green || position < stopped_at;
+            let summary = self.run(member, Choices { skip_if_green, ..self.choices })?;
+            if !summary.is_complete() {
+                let reason = format!(
+                    "Loop {} of {}, {}: {}",
+                    position + 1,
+                    members.len(),
+                    summary.bundle,
+                    summary.reason
+                );
+                return Ok((summary.end, reason));
+            }
+        }
+        Ok((End::Green, format!("All {} passed.", text::count(members.len(), "loop"))))
+    }
+
+    fn probe_and_fix(
+        &mut self,
+        probe: &Request,
+        fix: &Request,
+        cycles: u32,
+    ) -> Result<(End, String)> {
+        let context = fix.folder().unwrap_or_default().join(FAILURE_CONTEXT);
+        let mut fix = fix.clone();
+        fix.flags.push(Entry::flag("metaLoop", "injectFailureContext", true));
+        let mut cycle = 0;
+        loop {
+            cycle += 1;
+            let _ = std::fs::remove_file(&context);
+            let probed = self.run(probe, self.choices)?;
+            // A probe that parked has shown nothing for a fix to work on.
+            let found_a_fault =
+                matches!(probed.end, End::OutOfRounds | End::Stagnant(_) | End::ReviewGate);
+            if !found_a_fault || cycle > cycles {
+                let verb = if probed.is_complete() { "passed" } else { "did not pass" };
+                return Ok((
+                    probed.end,
+                    format!("Probe {verb} on cycle {cycle}: {}", probed.reason),
+                ));
+            }
+            note_failed_probe(&probe.folder().unwrap_or_default(), &probed);
+            let output = fenced(probed.evidence.as_deref().unwrap_or("(no output)"));
+            let text = format!(
+                "# Failure context\n\nCycle {cycle}. The probe {} failed: {}\n\n{output}",
+                probed.bundle, probed.reason
+            );
+            std::fs::write(&context, text).map_err(Error::io(&context))?;
+            let fixed = self.run(&fix, self.choices)?;
+            if !fixed.is_complete() {
+                return Ok((
+                    fixed.end,
+                    format!("Fix did not pass on cycle {cycle}: {}", fixed.reason),
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The export pack: a loop's results, copied to where they can be committed.
+
+use std::fs;
+use std::path::PathBuf;
+
+use loopwarden_process::clock;
+use serde_json::json;
+
+use super::report::inert;
+use super::{FAILURES, LOG, REPORT, last_lines, latest_review};
+use crate::bundle::{Request, USUAL_FOLDER};
+use crate::{Error, Result, Summary};
+
+pub(super) const FOLDER: &str = ".cursor/loop-exports";
+const LOG_LINES: usize = 40;
+
+/// What a pack says of the loop's end.
+pub struct Meta {
+    /// `done`, `continue` or `waiting`.
+    pub status: &'static str,
+    pub reason: String,
+    pub rounds: u32,
+    pub hitl: Option<String>,
+}
+
+impl Meta {
+    pub fn of(summary: &Summary) -> Meta {
+        let status = match () {
+            () if summary.is_complete() => "done",
+            () if summary.is_parked() => "waiting",
+            () => "continue",
+        };
+        Meta {
+            status,
+            reason: summary.reason.clone(),
+            rounds: summary.rounds,
+            hitl: summary.hitl.clone(),
+        }
+    }
+}
+
+/// A folder's name for a bundle, given its path from the root.
+pub fn slug(bundle: &str) -> String {
+    let name =
+        bundle.strip_prefix(USUAL_FOLDER).and_then(|it| it.strip_prefix('/')).unwrap_or(bundle);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
+    let mut slug = String::new();
+    for (previous, c) in "a".chars().chain(name.chars()).zip(name.chars()) {
+        slug.extend(if is_plain(c) { Some(c) } else { is_plain(previous).then_some('-') });
+    }
+    if slug.trim_matches('.').is_empty() { "loop".to_owned() } else { slug.replace('/', "__") }
+}
+
+/// `None` for a loop that has no bundle under the root.
+pub fn pack_folder(request: &Request) -> Option<PathBuf> {
+    request
+        .folder()
+        .filter(|it| it.starts_with(&request.root))
+        .map(|_| request.root.join(FOLDER).join(slug(&request.name())))
+}
+
+/// Returns where the pack is, if the loop can have one.
+pub fn write_pack(request: &Request, meta: &Meta) -> Result<Option<String>> {
+    let (Some(bundle), Some(pack)) = (request.folder(), pack_folder(request)) else {
+        return Ok(None);
+    };
+    let Meta { status, reason, rounds, hitl } = meta;
+    let (name, complete, now) = (request.name(), *status == "done", format!("{:.3}", clock::now()));
+    let mut record = json!({
+        "v": 1, "loopRel": name, "complete": complete, "status": status, "completionReason": reason,
+        "iterations": rounds, "exportedAt": now,
+    });
+    let mut summary = format!(
+        "# Loop export: {}\n\n- **Complete:** {complete}\n- **Status:** {status}\n- **Iterations:** {rounds}\n\
+         - **Exported:** {now}\n\n## Reason\n\n{}\n",
+        inert(&name),
+        inert(reason)
+    );
+    if let Some(hitl) = hitl {
+        record["hitlCheckTaskUuid"] = hitl.as_str().into();
+        summary += &format!("\nHITL: {}\n", inert(hitl));
+    }
+    let log: String =
+        last_lines(&bundle.join(LOG), LOG_LINES).iter().map(|line| format!("{line}\n")).collect();
+    let files = [
+        ("meta.json", Some(format!("{record:#}\n").into_bytes())),
+        ("SUMMARY.md", Some(summary.into_bytes())),
+        (REPORT, fs::read(bundle.join(REPORT)).ok()),
+        ("review.md", latest_review(&bundle).and_then(|path| fs::read(path).ok())),
+        (FAILURES, fs::read(bundle.join(FAILURES)).ok()),
+        ("log-tail.ndjson", Some(log.into_bytes()).filter(|log| !log.is_empty())),
+    ];
+    fs::create_dir_all(&pack).map_err(Error::io(&pack))?;
+    for (name, contents) in files {
+        // An earlier run's review must not pass for this one's.
+        let _ = fs::remove_file(pack.join(name));
+        contents
+            .map(|bytes| fs::write(pack.join(name), bytes))
+            .transpose()
+            .map_err(Error::io(&pack.join(name)))?;
+    }
+    Ok(Some(request.shown(&pack)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slug_is_one_plain_name() {
+        assert_eq!(
+            [".cursor/loops/a/b", "my  löops/x", ".", ""].map(slug),
+            ["a__b", "my-l-ops__x", "loop", "loop"]
+        );
+    }
+}

@@ -1,0 +1,182 @@
+//! Tells people how a loop or a batch ended, and hands them what only they can decide.
+//!
+//! Everything here is time-capped, and a failure only warns: it never changes the end.
+
+pub(crate) mod commands;
+mod handoff;
+mod linear;
+mod reports;
+
+use std::path::PathBuf;
+
+use loopwarden_core::loop_policy::{End, Park};
+use loopwarden_notify::Variables;
+use loopwarden_process::{Interrupt, Supervisor};
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+pub use handoff::{Provider, Reason};
+
+use crate::bundle::layers::{Layers, Rank};
+use crate::bundle::{Entry, Profile, Trust, keys};
+use crate::exports::done_record;
+use crate::{Event, Host, Summary};
+
+/// The settings that loops and batches share. `bundle/keys.rs` says what each means.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reach {
+    pub hitl_check: Option<String>,
+    pub hitl_on_failure: bool,
+    pub hitl_provider: Provider,
+    #[default(".cursor/hitl")]
+    pub hitl_file_dir: String,
+    pub hitl_command: Option<String>,
+    pub hitl_linear_team: Option<String>,
+    pub taskwarrior_project: Option<String>,
+    pub taskwarrior_uuid: Option<String>,
+    #[default(true)]
+    pub sync_on_success: bool,
+    #[default(true)]
+    pub notify_telegram: bool,
+    #[default(true)]
+    pub telegram_attach_review: bool,
+    pub require_notify: bool,
+    pub notify_command: Option<String>,
+    pub notify_pr_comment: bool,
+    #[default(true)]
+    pub completion_signal: bool,
+}
+
+impl Reach {
+    /// The commands that these settings could run, by their keys.
+    pub(crate) fn commands(&self, profile: &Profile) -> Vec<(&'static str, String)> {
+        let commands = [
+            ("syncCommand", profile.sync_command.as_ref().filter(|_| self.sync_on_success)),
+            (
+                "hitlCommand",
+                self.hitl_command.as_ref().filter(|_| self.hitl_provider == Provider::Command),
+            ),
+            ("notifyCommand", self.notify_command.as_ref()),
+        ];
+        commands.into_iter().filter_map(|(key, command)| Some((key, command?.clone()))).collect()
+    }
+}
+
+pub struct People {
+    root: PathBuf,
+    /// The bundle's or the batch's folder.
+    folder: Option<PathBuf>,
+    pub reach: Reach,
+    profile: Profile,
+    variables: Variables,
+    supervisor: Supervisor,
+}
+
+impl People {
+    pub fn new(
+        root: PathBuf,
+        folder: Option<PathBuf>,
+        reach: Reach,
+        profile: Profile,
+        host: &Host<'_>,
+    ) -> People {
+        // A stopped loop still reports, so the interrupt that stopped it must not reach these.
+        let supervisor = Supervisor::new(host.keeper.clone(), Interrupt::default());
+        People { root, folder, reach, profile, variables: Variables::inherited(), supervisor }
+    }
+
+    /// Whom to tell when a bundle's own settings cannot be had. `profile` is `None` if it cannot
+    /// be trusted either.
+    pub fn without_bundle(
+        root: PathBuf,
+        profile: Option<Profile>,
+        flags: &[Entry],
+        trust: Trust,
+        host: &Host<'_>,
+    ) -> People {
+        let profile = profile.filter(|_| trust.granted || !trust.required).unwrap_or_default();
+        let mut layers = Layers::default();
+        for entries in [&profile.fallbacks()[..], flags] {
+            let _ = layers.add(&[keys::REACH, keys::ENDING], entries, Rank::Flag, &mut Vec::new());
+        }
+        People::new(root, None, layers.read().unwrap_or_default(), profile, host)
+    }
+
+    /// What follows from the end itself. A batch does the check and the sync once, for all its loops.
+    pub fn act_on(&self, summary: &mut Summary, in_batch: bool, observe: &mut dyn FnMut(Event)) {
+        let (reason, description) = match &summary.end {
+            End::Green => {
+                (Reason::PostSuccess, self.reach.hitl_check.clone().filter(|_| !in_batch))
+            }
+            End::Parked(Park::Review) => (Reason::ReviewGate, Some(summary.plea())),
+            End::Parked(Park::Budget { .. } | Park::Unpriced) => {
+                (Reason::Budget, Some(summary.plea()))
+            }
+            End::Parked(Park::Environment) => (Reason::VerifyEnv, Some(summary.plea())),
+            End::Parked(Park::SetupFailed) => (Reason::Setup, Some(summary.plea())),
+            _ => return,
+        };
+        if let Some(uuid) = self.reach.taskwarrior_uuid.as_ref().filter(|_| summary.is_complete()) {
+            warn(
+                observe,
+                "the Taskwarrior task was not marked done",
+                self.task(&[&format!("uuid:{uuid}"), "done"]),
+            );
+        }
+        // Nobody asked for a hand-off on a park, so one that is not set up is no news.
+        let was_asked_for = matches!(reason, Reason::PostSuccess | Reason::ReviewGate);
+        if let Some(description) = description.filter(|_| was_asked_for || self.can_hand_off()) {
+            summary.hitl =
+                summary.hitl.take().or_else(|| self.hand_off(reason, &description, observe));
+        }
+        let sync =
+            self.profile.sync_command.as_ref().filter(|_| self.reach.sync_on_success && !in_batch);
+        if let Some(command) = sync.filter(|_| summary.is_complete()) {
+            warn(observe, "syncCommand failed", self.shell(command, &[], commands::SYNC_TIMEOUT));
+        }
+    }
+
+    /// Sends the reports. `AGENT_LOOP_DONE` comes before those that a watcher need not wait for.
+    pub fn announce(
+        &self,
+        bundle: &str,
+        is_batch: bool,
+        result: &mut crate::Result<Summary>,
+        observe: &mut dyn FnMut(Event),
+    ) {
+        if let Ok(summary) = result {
+            if summary.end != End::Interrupted {
+                let delivered = self.send_telegram(summary, observe);
+                let reason = if delivered == Some(false) {
+                    Some(Reason::NotifyFailed)
+                } else {
+                    self.reach.hitl_on_failure.then_some(Reason::LoopFailure)
+                };
+                if let Some(reason) =
+                    reason.filter(|_| !summary.is_complete() && summary.hitl.is_none())
+                {
+                    summary.hitl = self.hand_off(reason, &summary.plea(), observe);
+                }
+            }
+            observe(Event::Ended(Box::new(summary.clone())));
+            if summary.end == End::Interrupted {
+                return;
+            }
+        }
+        let record = done_record(bundle, is_batch, result.as_ref().map_err(ToString::to_string));
+        if self.reach.completion_signal {
+            observe(Event::Done(format!("AGENT_LOOP_DONE {record}")));
+        }
+        self.send_others(record, result.as_ref().ok(), observe);
+    }
+}
+
+/// Passes a value on, or warns that there is none.
+fn warn<T>(
+    observe: &mut dyn FnMut(Event),
+    what: &str,
+    result: Result<T, impl std::fmt::Display>,
+) -> Option<T> {
+    result.inspect_err(|cause| observe(Event::Warning(format!("{what}: {cause}")))).ok()
+}

@@ -1,0 +1,141 @@
+//! What a judge thinks of some work.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::risk::Risk;
+
+/// The impacts for which an error shuts the gate, and what each means.
+pub const GATING_IMPACTS: &[(&str, &str)] = &[
+    ("data-loss", "data can be lost or corrupted"),
+    ("security-boundary", "someone can read or do what they should not, or a secret is exposed"),
+    ("false-closure", "the goal is presented as met, but is not"),
+    ("cross-dispatch", "a request, message or effect can reach the wrong user, tenant or handler"),
+    ("verify-bypass", "the check passes because it was weakened or special-cased"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Ruling {
+    Pass,
+    Advisory,
+    Blockers,
+    Unknown,
+}
+
+impl fmt::Display for Ruling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
+}
+
+/// One thing that a judge objects to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocker {
+    pub is_error: bool,
+    pub impact: String,
+    /// Its title and detail.
+    pub text: String,
+}
+
+impl Blocker {
+    pub fn gates(&self) -> bool {
+        self.is_error && GATING_IMPACTS.iter().any(|(tag, _)| *tag == self.impact)
+    }
+
+    fn title(&self) -> String {
+        let title = self.text.split(['—', '–']).next().unwrap_or_default();
+        title.split(" - ").next().unwrap_or_default().trim().to_lowercase()
+    }
+
+    /// The words that look like a file's path, each with its line if it has one.
+    fn citations(&self) -> impl Iterator<Item = &str> {
+        let words = self.text.split(|c: char| c.is_whitespace() || "()[],;'\"`".contains(c));
+        words
+            .map(|word| word.trim_end_matches(['.', ':']).trim_start_matches("./"))
+            .filter(|it| !it.is_empty())
+    }
+
+    /// Whether it names one of `paths`, whole or by its last parts.
+    pub fn cites_any(&self, paths: &[String]) -> bool {
+        let ends_with = |long: &str, short: &str| {
+            long.strip_suffix(short).is_some_and(|it| it.is_empty() || it.ends_with('/'))
+        };
+        let mut cited = self.citations().map(|word| word.split([':', '#']).next().unwrap_or(word));
+        cited.any(|file| paths.iter().any(|path| ends_with(path, file) || ends_with(file, path)))
+            || paths.iter().any(|path| path.contains(' ') && self.text.contains(path))
+    }
+
+    /// Whether `other` is about the same thing: the same title, or the same first citation.
+    pub fn resembles(&self, other: &Blocker) -> bool {
+        let first =
+            |it: &Blocker| it.citations().find(|word| word.contains(['/', '.'])).map(str::to_owned);
+        self.shares_title_with(other) || first(self).is_some() && first(self) == first(other)
+    }
+
+    pub fn shares_title_with(&self, other: &Blocker) -> bool {
+        let (a, b) = (self.title(), other.title());
+        !a.is_empty() && !b.is_empty() && (a.contains(&b) || b.contains(&a))
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let severity = if self.is_error { "error" } else { "warning" };
+        write!(f, "severity: {severity} impact: {} {}", self.impact, self.text)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Opinion {
+    pub risk: Option<Risk>,
+    pub ruling: Ruling,
+    pub blockers: Vec<Blocker>,
+}
+
+impl Opinion {
+    pub fn gating(&self) -> impl Iterator<Item = &Blocker> {
+        self.blockers.iter().filter(|blocker| blocker.gates())
+    }
+
+    /// The shape that a runtime with structured output is asked for.
+    pub(super) fn schema() -> Value {
+        let object = |properties: Value| {
+            let required: Vec<_> =
+                properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
+            json!({"type": "object", "additionalProperties": false, "required": required, "properties": properties})
+        };
+        let choice = |choices: &[&str]| json!({"type": "string", "enum": choices});
+        let impacts: Vec<_> = GATING_IMPACTS.iter().map(|(tag, _)| *tag).chain(["none"]).collect();
+        let blocker = object(json!({
+            "severity": choice(&["error", "warning"]), "impact": choice(&impacts),
+            "title": {"type": "string"}, "detail": {"type": "string"},
+        }));
+        object(json!({
+            "summary": {"type": "string"}, "risk": choice(&["high", "medium", "low"]),
+            "blockers": {"type": "array", "items": blocker}, "verdict": choice(&["PASS", "ADVISORY", "BLOCKERS"]),
+        }))
+    }
+
+    /// A structured reply as the Markdown that any other judge writes, so that one reader serves.
+    pub(super) fn markdown_of(structured: &Value) -> Option<String> {
+        let line = |value: &Value| {
+            loopwarden_core::text::one_line(value.as_str().unwrap_or_default(), 4000)
+        };
+        let bullet = |it: &Value| {
+            let [severity, impact, title, detail] =
+                ["severity", "impact", "title", "detail"].map(|key| line(&it[key]));
+            format!("- severity: {severity} impact: {impact} {title} — {detail}\n")
+        };
+        let blockers: String = structured["blockers"].as_array()?.iter().map(bullet).collect();
+        Some(format!(
+            "### Summary\nThe judge says: {}\n\n### Risk\n{}\n\n### Verdict\n{}\n\n### Blockers\n{}",
+            line(&structured["summary"]),
+            line(&structured["risk"]),
+            line(structured.get("verdict")?),
+            if blockers.is_empty() { "- none\n" } else { &blockers }
+        ))
+    }
+}

@@ -1,0 +1,184 @@
+//! Judges a turn's work: the verify skill, the gate, the deliverables, and the review.
+
+use std::path::Path;
+use std::time::Duration;
+
+use loopwarden_core::loop_policy::{Park, RoundResult};
+
+use super::{RoundInput, Stage};
+use crate::bundle::Settings;
+use crate::desk::{NoAnswer, Purpose, Question};
+use crate::gate::{Check, Gate, Judgement, OnTestEdits, Verdict};
+use crate::review::{self, Review, ReviewPlan, Work, ask_without_changes};
+use crate::{Event, Phase, Result, list, prompt};
+
+type Judged = (RoundResult, Option<Judgement>, Option<Review>);
+
+/// `label` names the turn's checkpoints, and `log_name` its logs.
+pub(super) fn judge(
+    input: &RoundInput,
+    stage: &mut Stage<'_>,
+    label: &str,
+    log_name: &str,
+) -> Result<Judged> {
+    stage.desk.host.interrupt.sleep(Duration::from_millis(input.settings().delay_ms));
+    let mut judgement = match verify_by_skill(input, stage)? {
+        Err(cause) => {
+            return Ok((unanswered(&cause).unwrap_or(RoundResult::AgentFault), None, None));
+        }
+        Ok(Some(failure)) => red(failure),
+        Ok(None) => gate(input, stage, label, log_name)?,
+    };
+    let missing = missing_deliverables(input.settings(), &stage.site.root);
+    if judgement.verdict == Verdict::Green && !missing.is_empty() {
+        let failure =
+            Check::failed("(deliverables)", &format!("FAIL: missing or empty: {}", list(missing)));
+        judgement = Judgement { steps: judgement.steps, ..red(failure) };
+    }
+    let Some(plan) = input.bundle.review.as_ref().filter(|_| judgement.verdict == Verdict::Green)
+    else {
+        return Ok((result_of(&judgement), Some(judgement), None));
+    };
+    let mut work = Work::since(stage.site, input.base.as_ref(), &input.bundle.goal)?;
+    work.keep_diff_in(stage.logs);
+    // After a red check the work has moved too far for a look at the old blockers alone.
+    let earlier = if input.allowance.review_cycle > 1 { &input.memory.blockers[..] } else { &[] };
+    let review = review::review(plan, &work, earlier, stage.site, &mut stage.desk)?;
+    let tampered = !stage.site.tamperings(&input.standard.frozen)?.is_empty();
+    if review.disturbed || tampered {
+        let steps = std::mem::take(&mut judgement.steps);
+        judgement = gate(input, stage, label, &format!("{log_name}.after-review"))?;
+        judgement.steps.splice(0..0, steps);
+    }
+    let result = match result_of(&judgement) {
+        RoundResult::Green => result_of_review(plan, &review),
+        result => result,
+    };
+    Ok((result, Some(judgement), Some(review)))
+}
+
+fn gate(
+    input: &RoundInput,
+    stage: &mut Stage<'_>,
+    label: &str,
+    log_name: &str,
+) -> Result<Judgement> {
+    let supervisor = stage.desk.supervisor;
+    let mut gate = Gate {
+        site: stage.site,
+        standard: &input.standard,
+        supervisor,
+        logs: stage.logs.join(log_name),
+        label,
+        round: Some(input.allowance.round),
+        on_phase: &mut |phase| stage.desk.tell(Event::Phase(phase)),
+    };
+    // A judge's tampering is not the worker's offence, but the check must not run on it.
+    if input.bundle.review.is_some() || input.bundle.verify_skill.is_some() {
+        gate.undo_tampering()?;
+    }
+    let doubtful = input.standard.originals.as_ref().is_some_and(|originals| originals.doubtful);
+    gate.judge(if input.allowance.test_edit_strikes == 0 && !doubtful {
+        OnTestEdits::Restore
+    } else {
+        OnTestEdits::Keep
+    })
+}
+
+/// Has an agent work through the verify skill, if there is one. Returns the failure that it found.
+fn verify_by_skill(
+    input: &RoundInput,
+    stage: &mut Stage<'_>,
+) -> Result<std::result::Result<Option<Check>, NoAnswer>> {
+    let Some(skill) = &input.bundle.verify_skill else { return Ok(Ok(None)) };
+    stage.desk.tell(Event::Phase(Phase::VerifySkill));
+    let (seat, root) = (input.settings().worker(input.allowance.approach), stage.site.root.clone());
+    let prompt = prompt::for_verify_skill(&input.bundle.goal, skill);
+    let question = Question {
+        purpose: Purpose::Verify,
+        seat: &seat,
+        prompt: &prompt,
+        schema: None,
+        directory: &root,
+    };
+    let (answer, _) = ask_without_changes(stage.site, &mut stage.desk, question)?;
+    Ok(answer.map(|reply| {
+        (!says_pass(&reply.text)).then(|| Check::failed("(verify skill)", &reply.text))
+    }))
+}
+
+/// The last `VERIFY_RESULT` counts, and none at all is no pass.
+fn says_pass(reply: &str) -> bool {
+    let upper = reply.to_uppercase();
+    let mut results = upper.split("VERIFY_RESULT").skip(1).filter_map(|rest| {
+        let mut words =
+            rest.lines().next()?.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty());
+        let first = words.next().filter(|word| ["PASS", "FAIL"].contains(word))?;
+        Some(first == "PASS" && !words.any(|word| word == "FAIL"))
+    });
+    results.by_ref().last() == Some(true)
+}
+
+pub fn missing_deliverables<'a>(settings: &'a Settings, root: &Path) -> Vec<&'a String> {
+    let is_there = |path: &Path| match path.read_dir() {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(_) => path.metadata().is_ok_and(|it| it.len() > 0),
+    };
+    settings.deliverables.iter().filter(|name| !is_there(&root.join(name))).collect()
+}
+
+fn red(failure: Check) -> Judgement {
+    Judgement { verdict: Verdict::Red, checks: vec![failure], steps: Vec::new() }
+}
+
+fn result_of(judgement: &Judgement) -> RoundResult {
+    match judgement.verdict {
+        Verdict::Green => RoundResult::Green,
+        Verdict::Red | Verdict::Tampered(_) => RoundResult::Red(judgement.fingerprint()),
+        Verdict::TestsEdited { restored: true, .. } => {
+            RoundResult::TestsEdited(judgement.fingerprint())
+        }
+        Verdict::TestsEdited { .. } => RoundResult::Unsettled(Park::TestsEdited),
+        Verdict::Environment => RoundResult::Unsettled(Park::Environment),
+        Verdict::Interrupted => RoundResult::Interrupted,
+    }
+}
+
+/// What a review makes of work that is otherwise green.
+pub fn result_of_review(plan: &ReviewPlan, review: &Review) -> RoundResult {
+    match &review.opinion {
+        _ if !plan.gates || review.passes() => RoundResult::Green,
+        Err(cause) => unanswered(cause).unwrap_or(RoundResult::Unsettled(Park::JudgeFailed)),
+        Ok(_) if review.gating().is_empty() => RoundResult::ReviewUnreadable,
+        Ok(_) => RoundResult::Blocked,
+    }
+}
+
+/// The result when an agent could not be asked at all. `None` if it was asked and failed.
+fn unanswered(cause: &NoAnswer) -> Option<RoundResult> {
+    Some(RoundResult::Unsettled(match cause {
+        NoAnswer::Failed(_) => return None,
+        NoAnswer::Interrupted => return Some(RoundResult::Interrupted),
+        NoAnswer::Limited { resets_at } => Park::UsageLimit { resets_at: *resets_at },
+        NoAnswer::OutOfBudget => Park::Budget { forecast: false },
+        NoAnswer::OutOfTime => Park::OutOfTime,
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_result_counts_and_silence_fails() {
+        assert!(says_pass("VERIFY_RESULT: FAIL\nRetried.\n**verify_result:** `pass`"));
+        for reply in [
+            "All good.",
+            "VERIFY_RESULT: PASS\nVERIFY_RESULT: FAIL",
+            "VERIFY_RESULT: PASS or FAIL",
+            "VERIFY_RESULT: PASSABLE",
+        ] {
+            assert!(!says_pass(reply), "{reply}");
+        }
+    }
+}

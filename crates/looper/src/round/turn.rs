@@ -1,0 +1,216 @@
+//! One worker's turn at the goal, and what became of its work.
+
+use loopwarden_agents::Reply;
+use loopwarden_core::loop_policy::RoundResult;
+use loopwarden_core::record::{Ending, Step, StopReason};
+use loopwarden_core::refusal::Signal;
+use loopwarden_core::text;
+use loopwarden_git::Head;
+use serde::{Deserialize, Serialize};
+
+use super::judging::{judge, missing_deliverables};
+use super::memory::MOST_FILES_RECALLED;
+use super::probes::{Probe, Variant};
+use super::{Attempt, RoundInput, Stage};
+use crate::desk::{Call, NoAnswer, Purpose, Question, usage_of};
+use crate::gate::{Judgement, Tampering, Verdict};
+use crate::review::Review;
+use crate::{Event, Phase, Result, list, prompt};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub result: RoundResult,
+    /// The worker's call comes first.
+    pub calls: Vec<Call>,
+    /// The frozen files that were put back after the worker.
+    pub undone: Vec<Tampering>,
+    /// `None` if the worker left nothing to judge.
+    pub judgement: Option<Judgement>,
+    pub review: Option<Review>,
+    pub head: Option<Head>,
+    pub files_changed: Option<u32>,
+    /// What its checkpoint could not hold.
+    pub left_out: Vec<String>,
+    pub attempt: Attempt,
+    pub probe: Option<Probe>,
+}
+
+impl Turn {
+    pub(super) fn take(
+        input: &RoundInput,
+        stage: &mut Stage<'_>,
+        variant: Option<Variant>,
+    ) -> Result<Turn> {
+        let (round, first_call) = (input.allowance.round, stage.desk.calls.len());
+        let mut reply = work(input, stage, variant)?;
+        let refused = reply.refusal.clone().filter(|refusal| refusal.signal != Signal::Context);
+        let suffix = refused.as_ref().map(|_| "refused").or(variant.map(Variant::name));
+        let suffix = suffix.map(|suffix| format!("-{suffix}")).unwrap_or_default();
+        let label = format!("round-{round}{suffix}");
+
+        let undone = stage.site.tamperings(&input.standard.frozen)?;
+        let as_left = stage.site.undo(&undone, &format!("{label}-undone"), Some(round))?;
+        let snapshot = stage.site.checkpoint(&label, Some(round))?;
+        let changed = as_left.as_ref().or(snapshot.as_ref()).map(|snapshot| &snapshot.changed);
+
+        // An agent that exits 0 with work done and has no events of its own is only talking of a refusal.
+        let only_talks = reply.step.ending.is_success()
+            && changed.is_some_and(|it| !it.is_empty())
+            && input.settings().runtime()?.program().is_none();
+        let refused = refused.filter(|_| !only_talks);
+        if only_talks {
+            (reply.fault, reply.refusal) = (None, None);
+            stage.desk.calls[first_call].reply = reply.clone();
+        }
+
+        // A failed agent's work is still judged, unless there is none or nothing could tell.
+        let memory = &input.memory;
+        let can_tell = (memory.failure.is_some() || !memory.blockers.is_empty())
+            && changed.is_none_or(|it| !it.is_empty());
+        let (result, judgement, review) = match (&reply.step.ending, refused, stage.desk.closed()) {
+            (Ending::FailedToSpawn(_), ..) => (RoundResult::AgentMissing, None, None),
+            // Work that was finished before the limit struck need not wait for the reset.
+            (_, Some(refusal), None)
+                if can_tell
+                    && changed.is_some()
+                    && undone.is_empty()
+                    && input.bundle.verify_skill.is_none() =>
+            {
+                match judge(input, stage, &label, &format!("iter-{round}{suffix}"))? {
+                    (RoundResult::Red(_) | RoundResult::TestsEdited(_), judgement, _) => {
+                        (RoundResult::Refused(refusal), judgement, None)
+                    }
+                    judged => judged,
+                }
+            }
+            (_, Some(refusal), _) => (RoundResult::Refused(refusal), None, None),
+            (Ending::Stopped(StopReason::Interrupted), ..) | (.., Some(NoAnswer::Interrupted)) => {
+                (RoundResult::Interrupted, None, None)
+            }
+            (.., Some(NoAnswer::OutOfTime)) => (RoundResult::AgentFault, None, None),
+            _ if !undone.is_empty() => {
+                let judgement = Judgement {
+                    verdict: Verdict::Tampered(undone.clone()),
+                    checks: Vec::new(),
+                    steps: Vec::new(),
+                };
+                (RoundResult::Red(judgement.fingerprint()), Some(judgement), None)
+            }
+            _ if reply.fault.is_some() && !can_tell => (RoundResult::AgentFault, None, None),
+            _ => judge(input, stage, &label, &format!("iter-{round}{suffix}"))?,
+        };
+        let mut turn = Turn {
+            calls: stage.desk.calls[first_call..].to_vec(),
+            files_changed: changed.map(|changed| changed.len() as u32),
+            attempt: Attempt {
+                round,
+                changed: changed.map(|it| {
+                    it.iter().take(MOST_FILES_RECALLED).map(|it| it.display().to_string()).collect()
+                }),
+                said: if reply.fault.is_none() {
+                    text::one_line(&text::tail(&reply.text, 400), 400)
+                } else {
+                    String::new()
+                },
+                ..Attempt::default()
+            },
+            left_out: snapshot
+                .iter()
+                .flat_map(|it| &it.left_out)
+                .map(|it| it.display().to_string())
+                .collect(),
+            head: snapshot.map(|snapshot| snapshot.head),
+            probe: variant.map(|variant| Probe { variant, kept: false }),
+            result,
+            undone,
+            judgement,
+            review,
+        };
+        turn.attempt.agent = turn.worker().seat.to_string();
+        turn.attempt.result = turn.describe();
+        turn.attempt.cost_usd = usage_of(&turn.calls).cost_usd;
+        turn.attempt.elapsed_ms = turn.steps().iter().map(|step| step.elapsed_ms).sum();
+        Ok(turn)
+    }
+
+    pub fn worker(&self) -> &Call {
+        &self.calls[0]
+    }
+
+    /// Whether its work is in the tree.
+    pub fn is_kept(&self) -> bool {
+        self.probe.is_none_or(|probe| probe.kept)
+    }
+
+    /// Every process that it took, in order.
+    pub fn steps(&self) -> Vec<Step> {
+        let checks = self.judgement.iter().flat_map(|judgement| &judgement.steps);
+        let mut steps: Vec<_> =
+            self.calls.iter().map(|call| &call.reply.step).chain(checks).cloned().collect();
+        steps.sort_by_key(|step| step.started_at);
+        steps
+    }
+
+    /// The result in a line, for people and for later agents.
+    fn describe(&self) -> String {
+        let fault =
+            self.worker().reply.fault.as_ref().map(|fault| format!("the agent failed ({fault})"));
+        let verdict = self.judgement.as_ref().map(|judgement| {
+            match (&judgement.verdict, judgement.checks.last()) {
+                (Verdict::Green, _) => match &self.review {
+                    Some(review) if review.passes() => format!("green, and {}", review.describe()),
+                    Some(review) => format!("the check passes, but {}", review.describe()),
+                    None => "green".to_owned(),
+                },
+                (Verdict::Tampered(files), _) => {
+                    format!("touched frozen files, which were put back: {}", list(files))
+                }
+                (Verdict::Interrupted, _) | (_, None) => "interrupted".to_owned(),
+                (Verdict::TestsEdited { paths, restored, .. }, _) => format!(
+                    "green only with its edits to {}{}",
+                    list(paths.iter().map(|path| path.display())),
+                    if *restored { ", which were undone" } else { "" }
+                ),
+                (_, Some(check)) => match check.headline() {
+                    Some(headline) => format!("red ({}): {headline}", check.step.ending),
+                    None => format!("red ({})", check.step.ending),
+                },
+            }
+        });
+        let parts: Vec<_> = fault.into_iter().chain(verdict).collect();
+        if parts.is_empty() {
+            "stopped before its work was judged".to_owned()
+        } else {
+            parts.join(", then ")
+        }
+    }
+}
+
+/// Calls the worker, and again for each deliverable that it forgets. Returns the first reply.
+fn work(input: &RoundInput, stage: &mut Stage<'_>, variant: Option<Variant>) -> Result<Reply> {
+    let (settings, root) = (input.settings(), stage.site.root.clone());
+    let seat = settings.worker(input.allowance.approach);
+    let guidance = variant.map(|variant| variant.guidance(input, &root));
+    let prompt = prompt::for_round(input, guidance.as_deref());
+    let question = Question {
+        purpose: Purpose::Implement,
+        seat: &seat,
+        prompt: &prompt,
+        schema: None,
+        directory: &root,
+    };
+    stage.desk.tell(Event::Phase(Phase::Agent));
+    let reply = stage.desk.call(question, stage.account)?;
+    for _ in (0..settings.deliverable_nudges).take_while(|_| reply.fault.is_none()) {
+        let missing = missing_deliverables(settings, &root);
+        if missing.is_empty() {
+            break;
+        }
+        stage.desk.tell(Event::Note(format!("Asking again for {}.", list(&missing))));
+        let prompt = prompt::for_deliverables(input, &missing, &reply.text);
+        if stage.desk.ask(Question { prompt: &prompt, ..question })?.is_err() {
+            break;
+        }
+    }
+    Ok(reply)
+}
