@@ -16,6 +16,7 @@ pub mod lines;
 pub mod loop_policy;
 pub mod path;
 pub mod record;
+pub mod recovery;
 pub mod refusal;
 pub mod setting;
 pub mod silence;

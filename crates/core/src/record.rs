@@ -76,6 +76,8 @@ impl Run {
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     Loop,
+    /// One launch of an agent in a fleet's slot.
+    Fleet,
     /// Read from a log that something else wrote.
     Log,
     /// Started through `wrap`, usually by a scheduler.

@@ -4,14 +4,17 @@
 //! are never touched.
 
 mod effects;
+mod merge;
 mod own_tree;
 mod position;
 mod repository;
 mod restore;
 mod snapshots;
 mod trees;
+mod worktrees;
 
 pub use effects::{Effects, Mark};
+pub use merge::Merge;
 pub use position::Position;
 pub use repository::{GitError, Repository};
 pub use restore::Restored;

@@ -39,13 +39,7 @@ impl Repository {
         if self.tree_of("HEAD").as_ref() == Some(tree) {
             return Ok(());
         }
-        let mut commit = self.git("commit-tree").args([&tree.0, "-p", "HEAD", "--no-gpg-sign"]);
-        if self.git("var").args(["GIT_COMMITTER_IDENT"]).output().is_err() {
-            for role in ["AUTHOR", "COMMITTER"] {
-                commit = commit.env(&format!("GIT_{role}_NAME"), "loopwarden");
-                commit = commit.env(&format!("GIT_{role}_EMAIL"), "loopwarden@localhost");
-            }
-        }
+        let commit = self.authored("commit-tree").args([&tree.0, "-p", "HEAD"]);
         let commit = line(&commit.feed(message.as_bytes())?);
         self.git("update-ref").args(["-m", "loopwarden: green", "HEAD", &commit]).output()?;
         self.git("read-tree").args(["--reset", &tree.0]).output().map(drop)

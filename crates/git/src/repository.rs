@@ -26,6 +26,7 @@ const SETTINGS: &[&str] = &[
     "core.quotePath=false",
     "index.skipHash=true",
     "gc.auto=0",
+    "maintenance.auto=false",
 ];
 
 /// Set when we are called from a git hook or alias, and meant for that git alone.

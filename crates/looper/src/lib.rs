@@ -18,7 +18,7 @@ mod host;
 mod lessons;
 pub mod own_tree;
 pub mod people;
-mod prompt;
+pub mod prompt;
 pub mod review;
 pub mod round;
 pub mod steering;

@@ -13,7 +13,7 @@ use loopwarden_core::job_policy::{
 use loopwarden_core::record::{Outcome, Run, Trigger};
 use loopwarden_core::wake::Stated;
 use loopwarden_git::{GitError, Repository};
-use loopwarden_store::{LockName, LoopRow, LoopStatus, Store, StoreError};
+use loopwarden_store::{FleetRow, LockName, LoopRow, LoopStatus, Store, StoreError};
 
 use crate::Settings;
 use crate::config::JobConfig;
@@ -62,6 +62,8 @@ impl<'a> Survey<'a> {
         let mut names: BTreeSet<_> = self.store.job_names()?.into_iter().collect();
         names.extend(self.settings.jobs.keys().cloned());
         let loops = self.store.loops_since(duration::before(self.now, LOOP_MEMORY))?;
+        let mut fleets = self.store.fleets()?;
+        fleets.retain(|row| row.updated_at >= duration::before(self.now, LOOP_MEMORY));
         let mut judged = Vec::new();
         for name in names.iter().filter(|name| only.is_empty() || only.contains(name)) {
             let declared = self.settings.jobs.get(name);
@@ -71,8 +73,16 @@ impl<'a> Survey<'a> {
             let (terms, mut facts) = self.history(name)?;
             let last_loop = loops.iter().find(|row| row.job == *name && row.started_at <= self.now);
             facts.last_loop = last_loop.map(|row| self.last_loop(row)).transpose()?;
-            let is_known =
-                !facts.own.runs.is_empty() || facts.held_back.is_some() || last_loop.is_some();
+            let last_fleet =
+                fleets.iter().find(|row| row.name == *name && row.started_at <= self.now);
+            if let Some(row) =
+                last_fleet.filter(|it| last_loop.is_none_or(|row| row.updated_at < it.updated_at))
+            {
+                facts.last_loop = Some(self.last_fleet(row)?);
+            }
+            let is_known = !facts.own.runs.is_empty()
+                || facts.held_back.is_some()
+                || facts.last_loop.is_some();
             if declared.is_some() || is_known {
                 facts.sources = self.sources(name, &terms);
                 judged.push(self.judge(name, &terms, facts)?);
@@ -112,7 +122,7 @@ impl<'a> Survey<'a> {
         let needed = RUNS_NEEDED.max(2 * config.no_progress_after.unwrap_or(0)) + 1;
         let mut runs = Vec::new();
         for mut stored in self.store.launches(name, now, needed)? {
-            if stored.run.trigger != Trigger::Loop {
+            if !matches!(stored.run.trigger, Trigger::Loop | Trigger::Fleet) {
                 self.store.settle(&mut stored)?;
                 runs.push(stored.run);
             }
@@ -187,12 +197,28 @@ impl<'a> Survey<'a> {
             LoopStatus::Running => {
                 (self.store.loops_in(&row.work_tree)?.contains(row)).then_some(LoopEnd::Lost)
             }
-            LoopStatus::Interrupted => Some(LoopEnd::Interrupted),
-            LoopStatus::Parked => Some(LoopEnd::Parked),
-            LoopStatus::Incomplete => Some(LoopEnd::Incomplete),
-            LoopStatus::Complete => Some(LoopEnd::Complete),
+            status => Some(end_of(status)),
         };
         Ok(LastLoop { at: row.updated_at, end })
+    }
+
+    /// A fleet is judged as a loop is: by its end, and not by each launch.
+    fn last_fleet(&self, row: &FleetRow) -> Result<LastLoop, StoreError> {
+        let is_over = row.status != LoopStatus::Running
+            || (!self.store.is_locked(&LockName::fleet(row.id))?
+                && self.store.fleets()?.contains(row));
+        Ok(LastLoop { at: row.updated_at, end: is_over.then(|| end_of(row.status)) })
+    }
+}
+
+/// The end of a loop or a fleet that no longer holds its lock.
+fn end_of(status: LoopStatus) -> LoopEnd {
+    match status {
+        LoopStatus::Running => LoopEnd::Lost,
+        LoopStatus::Interrupted => LoopEnd::Interrupted,
+        LoopStatus::Parked => LoopEnd::Parked,
+        LoopStatus::Incomplete => LoopEnd::Incomplete,
+        LoopStatus::Complete => LoopEnd::Complete,
     }
 }
 

@@ -27,6 +27,9 @@ pub enum Event {
     LoopComplete,
     /// A loop parked, or ended without its check passing.
     LoopStopped,
+    FleetComplete,
+    /// A fleet ended with tasks that are not merged.
+    FleetStopped,
     Test,
 }
 

@@ -23,6 +23,8 @@ pub enum Input {
     Empty,
     Bytes(Vec<u8>),
     Inherit,
+    /// The step runs in this terminal, and all that it writes there arrives as stdout.
+    Terminal(crate::Terminal),
 }
 
 impl Launch {

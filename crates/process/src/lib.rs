@@ -20,6 +20,6 @@ pub use capture::Capture;
 pub use helper::{HelperError, run_helper};
 pub use interrupt::Interrupt;
 pub use launch::{Input, Launch};
-pub use platform::{detach, is_root, own_program};
+pub use platform::{RawMode, Terminal, detach, is_root, make_room_for_terminals, own_program};
 pub use supervisor::{Ended, Services, Supervisor};
 pub use watch::{Pulse, Watcher};

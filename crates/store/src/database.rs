@@ -14,6 +14,7 @@ use crate::locks::open_private;
 const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/001-history.sql")),
     M::up(include_str!("migrations/002-monitor.sql")),
+    M::up(include_str!("migrations/003-fleets.sql")),
 ];
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);

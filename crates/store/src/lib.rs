@@ -4,6 +4,7 @@
 
 mod accounts;
 mod database;
+mod fleets;
 mod jobs;
 mod locks;
 mod log_file;
@@ -13,6 +14,7 @@ mod row;
 mod runs;
 
 pub use database::{Store, StoreError, create_private_dir};
+pub use fleets::{FleetEvent, FleetId, FleetRow};
 pub use jobs::JobRow;
 pub use locks::{Lock, LockName};
 pub use log_file::LogFile;

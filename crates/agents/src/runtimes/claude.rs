@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Claude Code refuses to bypass permissions for root, so root names the tools instead.
-const TOOLS_FOR_ROOT: &str =
+pub(crate) const TOOLS_FOR_ROOT: &str =
     "Bash,Edit,Write,Read,Glob,Grep,NotebookEdit,Task,Agent,Skill,Monitor,WebFetch,WebSearch";
 const TOOLS_FOR_JUDGE: &str = "Read,Grep,Glob";
 /// A login gets two retries to renew itself. A dead API key would get ten, over three minutes.
@@ -216,7 +216,7 @@ fn final_tokens(result: &Value) -> Option<Tokens> {
     by_model.reduce(|a, b| a + b).or(result["usage"].is_object().then(|| tokens(&result["usage"])))
 }
 
-fn tokens(usage: &Value) -> Tokens {
+pub(crate) fn tokens(usage: &Value) -> Tokens {
     Tokens {
         input: usage["input_tokens"].count(),
         output: usage["output_tokens"].count(),

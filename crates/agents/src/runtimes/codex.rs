@@ -14,7 +14,7 @@ use crate::{
     Sandbox, Task,
 };
 
-const KEY: &str = "CODEX_API_KEY";
+pub(crate) const KEY: &str = "CODEX_API_KEY";
 
 pub struct Codex;
 
@@ -91,11 +91,7 @@ impl Runtime for Codex {
         }
         invocation.add(&["-"]);
 
-        // Codex ignores OPENAI_API_KEY, which is all that many users have.
-        let logged_in = home(environment).is_some_and(|home| home.join("auth.json").exists());
-        if let (false, None, Some(key)) =
-            (logged_in, environment.get(KEY), environment.get("OPENAI_API_KEY"))
-        {
+        if let Some(key) = stand_in_key(environment) {
             invocation.environment.set(KEY, key);
         }
         Ok(())
@@ -106,11 +102,18 @@ impl Runtime for Codex {
     }
 }
 
-fn home(environment: &Environment) -> Option<PathBuf> {
+/// Codex ignores OPENAI_API_KEY, which is all that many users have.
+pub(crate) fn stand_in_key(environment: &Environment) -> Option<std::ffi::OsString> {
+    let logged_in = home(environment).is_some_and(|home| home.join("auth.json").exists());
+    let key = environment.get("OPENAI_API_KEY").map(Into::into);
+    key.filter(|_| !logged_in && environment.get(KEY).is_none())
+}
+
+pub(crate) fn home(environment: &Environment) -> Option<PathBuf> {
     environment.directory("CODEX_HOME", ".codex")
 }
 
-fn in_container(environment: &Environment) -> bool {
+pub(crate) fn in_container(environment: &Environment) -> bool {
     ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
         || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|it| environment.get(it).is_some())
 }

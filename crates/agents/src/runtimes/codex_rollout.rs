@@ -33,7 +33,7 @@ impl Rollout {
 }
 
 /// Looks through `YEAR/MONTH/DAY`, in the newest two folders of each level.
-fn find(folder: &Path, suffix: &str, depth: u32) -> Option<PathBuf> {
+pub(crate) fn find(folder: &Path, suffix: &str, depth: u32) -> Option<PathBuf> {
     if depth == 0 {
         return entries(folder).find(|it| it.to_string_lossy().ends_with(suffix));
     }
@@ -52,15 +52,20 @@ fn absorb(record: &Value, reading: &mut Reading) {
         reading.model = Some(model.to_owned());
     }
     if payload["type"] == "token_count" {
-        let windows = ["primary", "secondary"].map(|window| &payload["rate_limits"][window]);
-        let spent = windows.iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));
-        let reset = spent.filter_map(|window| window["resets_at"].as_i64()).max();
-        reading.resets_at = reset.and_then(|second| Timestamp::from_second(second).ok());
+        reading.resets_at = spent_until(payload);
     }
 }
 
+/// When the usage windows that a `token_count` shows as spent have all reset.
+pub(crate) fn spent_until(payload: &Value) -> Option<Timestamp> {
+    let windows = ["primary", "secondary"].map(|window| &payload["rate_limits"][window]);
+    let spent = windows.iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));
+    let reset = spent.filter_map(|window| window["resets_at"].as_i64()).max();
+    reset.and_then(|second| Timestamp::from_second(second).ok())
+}
+
 /// Codex counts cached tokens within its input.
-pub(super) fn tokens(usage: &Value) -> Tokens {
+pub(crate) fn tokens(usage: &Value) -> Tokens {
     let cache_read = usage["cached_input_tokens"].count();
     let cache_write = usage["cache_write_input_tokens"].count();
     let input =

@@ -1,9 +1,9 @@
 //! The adapters, a file each.
 
-mod claude;
+pub(crate) mod claude;
 mod cline;
-mod codex;
-mod codex_rollout;
+pub(crate) mod codex;
+pub(crate) mod codex_rollout;
 mod command;
 mod cursor;
 mod dsh;

@@ -16,7 +16,7 @@ use super::noise::line_hash;
 const LOG_BYTES: usize = 64 << 20;
 const CAPTURE_BYTES: usize = 64 << 10;
 const TEMPORARY_FAILURE: i32 = 75;
-pub(crate) const COMMAND_NOT_FOUND: i32 = 127;
+pub const COMMAND_NOT_FOUND: i32 = 127;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

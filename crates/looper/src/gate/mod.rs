@@ -15,6 +15,7 @@ mod site;
 mod swap;
 mod test_layout;
 mod vault;
+mod wording;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,14 +29,14 @@ use loopwarden_git::{Change, TreeId};
 use loopwarden_process::{Supervisor, clock};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use check::COMMAND_NOT_FOUND;
+pub use check::COMMAND_NOT_FOUND;
 pub use check::{Check, Class, Output};
 pub use checkpoint::Checkpoint;
 pub use frozen::{Frozen, Tampering, TamperingKind};
 pub use originals::Originals;
-pub(crate) use protect::Globs;
+pub use protect::Globs;
 pub use site::{Mark, Site};
-pub(crate) use test_layout::scripts_behind;
+pub use test_layout::scripts_behind;
 pub(crate) use vault::write_whole;
 
 use crate::{Phase, Result};

@@ -156,25 +156,10 @@ impl Turn {
         let fault =
             self.worker().reply.fault.as_ref().map(|fault| format!("the agent failed ({fault})"));
         let verdict = self.judgement.as_ref().map(|judgement| {
-            match (&judgement.verdict, judgement.checks.last()) {
-                (Verdict::Green, _) => match &self.review {
-                    Some(review) if review.passes() => format!("green, and {}", review.describe()),
-                    Some(review) => format!("the check passes, but {}", review.describe()),
-                    None => "green".to_owned(),
-                },
-                (Verdict::Tampered(files), _) => {
-                    format!("touched frozen files, which were put back: {}", list(files))
-                }
-                (Verdict::Interrupted, _) | (_, None) => "interrupted".to_owned(),
-                (Verdict::TestsEdited { paths, restored, .. }, _) => format!(
-                    "green only with its edits to {}{}",
-                    list(paths.iter().map(|path| path.display())),
-                    if *restored { ", which were undone" } else { "" }
-                ),
-                (_, Some(check)) => match check.headline() {
-                    Some(headline) => format!("red ({}): {headline}", check.step.ending),
-                    None => format!("red ({})", check.step.ending),
-                },
+            match self.review.as_ref().filter(|_| judgement.verdict == Verdict::Green) {
+                Some(review) if review.passes() => format!("green, and {}", review.describe()),
+                Some(review) => format!("the check passes, but {}", review.describe()),
+                None => judgement.describe(),
             }
         });
         let parts: Vec<_> = fault.into_iter().chain(verdict).collect();

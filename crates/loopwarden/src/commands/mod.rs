@@ -7,6 +7,7 @@ pub mod demo;
 pub mod diff;
 pub mod doctor;
 pub mod export;
+pub mod fleet;
 pub mod gaps;
 pub mod history;
 pub mod init;

@@ -8,7 +8,7 @@ use unix as system;
 use loopwarden_core::record::Stream;
 use serde::{Deserialize, Serialize};
 pub(crate) use system::{Group, SHELL, Tree, keep, on_stop_signals};
-pub use system::{detach, is_root, own_program};
+pub use system::{RawMode, Terminal, detach, is_root, make_room_for_terminals, own_program};
 
 /// What becomes of the processes that a command leaves behind when it exits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 mod deaths;
 mod helpers;
 mod steps;
+mod terminals;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

@@ -12,7 +12,8 @@ use loopwarden_store::create_private_dir;
 use crate::home::Home;
 use crate::output;
 
-pub fn start(home: &Home) -> Result<ExitCode> {
+/// `stop` is the command that ends it.
+pub fn start(home: &Home, stop: &str) -> Result<ExitCode> {
     let folder = home.store()?.directory().join("detached");
     let log = folder.join(format!(
         "{}-{}.log",
@@ -30,7 +31,7 @@ pub fn start(home: &Home) -> Result<ExitCode> {
     arguments.splice(flags_end..flags_end, ["--started-file".into(), started.clone().into()]);
     let mut command = Command::new(std::env::current_exe()?);
     command.args(arguments).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-    let mut child = detach(&mut command).context("cannot start the loop in the background")?;
+    let mut child = detach(&mut command).context("cannot start in the background")?;
 
     // A bad bundle or a busy work tree must be reported here, while someone is still looking.
     let early_exit = loop {
@@ -50,7 +51,7 @@ pub fn start(home: &Home) -> Result<ExitCode> {
     }
     let (pid, log) = (child.id(), shell_word(&log.display().to_string()));
     output::result(&format!(
-        "Running in the background as process {pid}.\nFollow it: tail -f {log}\nStop it:   loopwarden stop"
+        "Running in the background as process {pid}.\nFollow it: tail -f {log}\nStop it:   {stop}"
     ))?;
     Ok(ExitCode::SUCCESS)
 }

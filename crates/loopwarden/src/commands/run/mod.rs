@@ -43,7 +43,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
 /// Runs a loop or a batch, showing its progress, and gives its exit code.
 pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -> Result<ExitCode> {
     if shared.detach && shared.started_file.is_none() {
-        return detach::start(home);
+        return detach::start(home, "loopwarden stop");
     }
     let interrupt = Interrupt::on_signals()?;
     let opened = home.config().and_then(|config| {

@@ -38,6 +38,8 @@ pub(super) struct Start {
     pub env: Vec<(OsString, Option<OsString>)>,
     pub timeout: Duration,
     pub leftovers: Leftovers,
+    /// Whether the command's stdin is a terminal that it is to own.
+    pub in_terminal: bool,
 }
 
 #[derive(Debug)]

@@ -37,6 +37,20 @@ pub(super) fn heeds_interrupt(pid: Pid) -> bool {
     !fields.starts_with('Z') && ignored.unwrap_or(0) & (1 << (libc::SIGINT - 1)) == 0
 }
 
+/// `root` and its descendants, each with the CPU time of itself and of the children it has reaped.
+pub(super) fn cpu_times(root: Pid) -> Vec<(i32, Duration)> {
+    const FIRST_TIME: usize = 11;
+    let time = |pid: Pid| {
+        let fields = status(pid)?;
+        let times = fields.split(' ').skip(FIRST_TIME).take(4);
+        let ticks: u64 = times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+        let milliseconds = ticks * 1000 / rustix::param::clock_ticks_per_second();
+        Some((pid.as_raw_pid(), Duration::from_millis(milliseconds)))
+    };
+    let pids = below(vec![root], |parent| children(parent).unwrap_or_default());
+    pids.into_iter().filter(|_| has_proc()).filter_map(time).collect()
+}
+
 /// The keeper's session, the marked processes and all below them, without the keeper.
 fn relatives(keeper: Pid, is_marked: impl Fn(Pid) -> bool) -> Vec<Pid> {
     let table = if has_proc() { table_from_proc() } else { table_from_ps() };

@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group
 
 use super::channel::{Channel, Order, Start};
 use super::pipes::{self, Pipes};
-use super::{SHELL, family, signals};
+use super::{SHELL, family, signals, terminal};
 use crate::clock::Stopwatch;
 use crate::platform::Leftovers;
 
@@ -271,7 +271,12 @@ fn spawn(start: &Start, stdin: OwnedFd) -> Result<Pid, String> {
     let (program, arguments) = start.argv.split_first().ok_or("the command is empty")?;
     let cwd = Path::new(&start.cwd);
     let attempt = |command: &mut Command| {
-        command.args(arguments).current_dir(cwd).stdin(stdin.try_clone()?).process_group(0);
+        command.args(arguments).current_dir(cwd).stdin(stdin.try_clone()?);
+        if start.in_terminal {
+            terminal::seat(command, &stdin)?;
+        } else {
+            command.process_group(0);
+        }
         // Some agents trust PWD over the real working directory.
         if cwd.is_absolute() && std::env::current_dir().ok().as_deref() != Some(cwd) {
             command.env("PWD", cwd);

@@ -6,6 +6,7 @@ mod group;
 mod keeper;
 mod pipes;
 mod signals;
+mod terminal;
 mod tree;
 
 use std::io;
@@ -16,6 +17,7 @@ use std::process::{Child, Command};
 pub(crate) use group::Group;
 pub(crate) use keeper::keep;
 pub(crate) use signals::on_stop_signals;
+pub use terminal::{RawMode, Terminal, make_room_for_terminals};
 pub(crate) use tree::Tree;
 
 pub(crate) const SHELL: [&str; 2] = ["/bin/sh", "-c"];

@@ -56,7 +56,10 @@ impl Pipes {
     pub fn drain(&mut self, sink: &mut Sink<'_>) {
         self.input = None;
         for (stream, pipe) in &self.outputs {
-            let mut left = rustix::io::ioctl_fionread(pipe).unwrap_or(CHUNK as u64);
+            // A terminal does not count what is still on its way through the kernel.
+            let counted = rustix::io::ioctl_fionread(pipe).ok();
+            let counted = counted.filter(|_| !rustix::termios::isatty(pipe));
+            let mut left = counted.unwrap_or(2 * CHUNK as u64);
             while left > 0
                 && let Some(length @ 1..) = read_some(pipe, &mut self.buffer, *stream, sink)
             {

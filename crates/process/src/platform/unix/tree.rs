@@ -48,10 +48,16 @@ impl Tree {
         let (socket, keeper_socket) = UnixStream::pair()?;
         socket.set_write_timeout(Some(KEEPER_PATIENCE))?;
         let (stdout, stdout_end) = io::pipe()?;
+        let mut stdout = OwnedFd::from(stdout);
         let (stderr, stderr_end) = io::pipe()?;
         let (stdin, feed): (OwnedFd, _) = match &launch.stdin {
             Input::Empty => (File::open("/dev/null")?.into(), None),
             Input::Inherit => (io::stdin().as_fd().try_clone_to_owned()?, None),
+            Input::Terminal(terminal) => {
+                let (slave, master) = terminal.sides()?;
+                stdout = master;
+                (slave, None)
+            }
             Input::Bytes(bytes) => {
                 io::pipe().map(|(end, feed)| (end.into(), Some((feed, bytes))))?
             }
@@ -60,7 +66,7 @@ impl Tree {
         let mut files = vec![stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
         files.extend(locks.iter().map(|lock| lock.as_fd()));
         channel.send_files(&files)?;
-        let mut pipes = Pipes::new(stdout.into(), stderr.into())?;
+        let mut pipes = Pipes::new(stdout, stderr.into())?;
         if let Some((feed, bytes)) = feed {
             pipes.feed(feed.into(), bytes)?;
         }
@@ -79,6 +85,7 @@ impl Tree {
             env: [&launch.env[..], &[(family::MARK.into(), Some((&mark).into()))]].concat(),
             timeout: launch.timeout,
             leftovers,
+            in_terminal: matches!(launch.stdin, Input::Terminal(_)),
         };
         let stop = (launch.timeout, StopReason::Timeout);
         let mut tree = Tree { keeper: Some(keeper), channel, pipes, mark, watch, stop };

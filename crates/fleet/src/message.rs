@@ -1,0 +1,141 @@
+//! What the fleet says to an agent, and how it is made safe to type.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use loopwarden_core::text;
+use loopwarden_looper::gate::{Judgement, Verdict};
+use loopwarden_looper::review::Blocker;
+use loopwarden_looper::{list, prompt};
+
+use crate::{Mission, Task};
+
+/// Typed after every paste. Claude Code marks a long paste as possibly not the user's own words,
+/// and in Codex a last word such as `@file` would make Enter complete it.
+pub(crate) const SIGN_OFF: &str = " That is my whole message. Please act on it now.";
+
+/// Without bracketed paste a message is one line, and a terminal's line may be as short as 1,024.
+const LONGEST_LINE: usize = 900;
+
+/// The task, for an agent that has just started.
+pub(crate) fn opening(
+    mission: &Mission,
+    task: &Task,
+    is_relaunch: bool,
+    feedback: Option<&str>,
+) -> String {
+    let mut text = String::from(
+        "You are working alone in a git worktree of your own. Nobody will answer questions, so \
+         decide for yourself. Stay in this directory and on its branch, and push nothing. Your \
+         changes are committed and merged for you once the check passes.\n",
+    );
+    if is_relaunch {
+        text += "An earlier attempt was cut short. What it did is still here, so look before you redo it.\n";
+    }
+    _ = write!(
+        text,
+        "\n# Task\n\n{}\n\n# The check\n\nThis must exit 0:\n\n{}",
+        task.prompt.trim(),
+        prompt::fenced(&task.verify)
+    );
+    if let Some(command) = &mission.final_verify {
+        _ = write!(text, "\nAnd then this:\n\n{}", prompt::fenced(command));
+    }
+    text += "\nFix the cause, and do not special-case the check.\n";
+    if !mission.allow_test_edits {
+        text += "New tests are welcome. The existing ones must pass as they were.\n";
+    }
+    if !mission.protect.is_empty() {
+        _ = writeln!(text, "Changes to these files are undone: {}", mission.protect.join(", "));
+    }
+    text + feedback.unwrap_or_default()
+}
+
+pub(crate) fn nudge(stalled: bool, feedback: &str) -> String {
+    let cause =
+        if stalled { "You showed no progress for a long time, so I stopped you. " } else { "" };
+    format!("{cause}The task is not done yet. Carry on with it.\n{feedback}")
+}
+
+pub(crate) fn from_user(text: &str) -> String {
+    format!("A note from the person who runs this fleet:\n\n{text}\n")
+}
+
+/// What an agent needs to know of a verdict that was not green.
+pub(crate) fn feedback(judgement: &Judgement) -> String {
+    let note = match &judgement.verdict {
+        Verdict::Tampered(files) => {
+            return format!(
+                "\nYou touched protected files, which have been put back: {}.\n",
+                list(files)
+            );
+        }
+        Verdict::TestsEdited { paths, .. } => format!(
+            "\nThe check passed only because of your edits to {}. The originals count, so fix the \
+             code. If this happens again, the task stops and a person is called.\n",
+            list(paths.iter().map(|path| path.display()))
+        ),
+        _ => String::new(),
+    };
+    note + &judgement.checks.last().map(prompt::failure).unwrap_or_default()
+}
+
+pub(crate) fn blockers(blockers: &[Blocker]) -> String {
+    let items: String = blockers.iter().map(|blocker| format!("- {blocker}\n")).collect();
+    format!(
+        "\nA reviewer sent the work back for these. Mend each, and keep the check passing.\n\n{items}"
+    )
+}
+
+pub(crate) fn conflict(paths: &[PathBuf]) -> String {
+    format!(
+        "\nOther tasks' work has been merged into your worktree, and it conflicts with yours in: {}. \
+         Edit those files so that both changes hold and no conflict markers remain. Do not abort \
+         the merge; it is committed for you.\n",
+        list(paths.iter().map(|path| path.display()))
+    )
+}
+
+pub(crate) fn red_when_merged(feedback: &str) -> String {
+    format!(
+        "\nThe check passed here, but not in a clean checkout of your work merged with that of the \
+         other tasks. Theirs is now in your worktree too. Files that git ignores are not merged.\n{feedback}"
+    )
+}
+
+/// The bytes that put `message` into an input box without submitting it, or `None` if it is too
+/// long for a program that takes no pastes. No control character survives, so nothing in it can end
+/// the paste or press a key. Every message starts with our own words, so none is read as a command.
+pub(crate) fn keys(message: &str, takes_pastes: bool) -> Option<Vec<u8>> {
+    if takes_pastes {
+        return Some(
+            format!("\x1b[200~{}\n\x1b[201~", text::printable(message).trim_end()).into_bytes(),
+        );
+    }
+    Some(text::one_line(message, usize::MAX).into_bytes()).filter(|line| line.len() <= LONGEST_LINE)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_text_can_press_a_key_or_start_a_command(text in "(\x1b\\[201~|\x1b|\u{9b}|\\[201~|[\r\n\t\x03\x04!/@a ]){0,30}") {
+            let task = Task { prompt: text.clone(), verify: text.clone(), ..Task::default() };
+            for message in [from_user(&text), nudge(false, &text), opening(&Mission::default(), &task, false, None)] {
+                let pasted = String::from_utf8(keys(&message, true).unwrap()).unwrap();
+                let inside = pasted.strip_prefix("\x1b[200~").unwrap().strip_suffix("\x1b[201~").unwrap();
+                prop_assert!(inside.starts_with(char::is_alphabetic));
+                prop_assert!(!inside.contains(|c: char| c.is_control() && c != '\n' && c != '\t'));
+                let typed = String::from_utf8(keys(&message, false).unwrap_or_default()).unwrap();
+                prop_assert!(!typed.contains(char::is_control));
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Has an agent draft a mission for a goal. Nothing in the draft is run.
+
+use std::path::Path;
+use std::time::Duration;
+
+use loopwarden_core::text;
+use loopwarden_core::usage::Usage;
+use loopwarden_git::Repository;
+use loopwarden_looper::Host;
+use loopwarden_looper::bundle::Settings;
+use loopwarden_looper::desk::{Desk, Purpose, Question, Seat, usage_of};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::mission::{installed_runtime, usable_model};
+use crate::{Error, Mission, Result, Task};
+
+/// A draft that cannot be used goes back once, with the reason.
+const DRAFTS: u32 = 2;
+
+pub struct Request<'a> {
+    pub goal: &'a str,
+    pub root: &'a Path,
+    pub runtime: Option<&'a str>,
+    pub model: Option<String>,
+    pub max_cost_usd: Option<f64>,
+}
+
+pub struct Plan {
+    /// The mission file's text, which has been read back without error.
+    pub source: String,
+    pub mission: Mission,
+    pub usage: Usage,
+}
+
+/// All that the agent may decide. Permissions, caps and `setup` are the user's.
+#[derive(Serialize, Deserialize)]
+struct Draft {
+    name: String,
+    #[serde(skip_deserializing)]
+    runtime: &'static str,
+    tasks: Vec<Task>,
+}
+
+/// `on_start` is called once nothing is left that could refuse the request.
+pub fn draft(request: &Request, host: &Host, on_start: impl FnOnce()) -> Result<Plan> {
+    if request.goal.trim().is_empty() {
+        return Err(Error::Input("the goal is empty; say what the fleet is to achieve".into()));
+    }
+    let repository = Repository::discover(request.root)?;
+    let runtime = installed_runtime(request.runtime)?;
+    let model = usable_model(runtime, request.model.clone(), request.max_cost_usd, host.prices)?;
+    let seat = &Seat { runtime: runtime.name().to_owned(), model, effort: None };
+    let mut desk = Desk {
+        host,
+        supervisor: &host.supervisor(),
+        // Someone is waiting for the draft, so a usage limit is not sat out.
+        settings: &Settings { max_wait: Duration::from_mins(2), ..Settings::default() },
+        deadline: None,
+        budget_usd: request.max_cost_usd,
+        observe: &mut |_| {},
+        calls: Vec::new(),
+    };
+    on_start();
+    let (mut prompt, schema, mut fault) = (prompt(request.goal), schema(), String::new());
+    for _ in 0..DRAFTS {
+        // Asked as a judge is, with tools that only read.
+        let question = Question {
+            purpose: Purpose::Review,
+            seat,
+            prompt: &prompt,
+            schema: Some(&schema),
+            directory: repository.top(),
+        };
+        let reply = desk
+            .ask(question)?
+            .map_err(|cause| Error::Input(format!("{seat} drafted no mission: {cause}")))?;
+        let answer = reply.structured.map_or(reply.text, |it| it.to_string());
+        fault = match read(&answer, runtime.name()) {
+            Ok((source, mission)) => {
+                return Ok(Plan { source, mission, usage: usage_of(&desk.calls) });
+            }
+            Err(fault) => fault,
+        };
+        prompt += &format!(
+            "\nThis earlier answer was refused ({fault}):\n\n{}\n",
+            text::head(&answer, 20_000)
+        );
+    }
+    Err(Error::Input(format!("the draft cannot be used ({fault}); try a more concrete goal")))
+}
+
+/// The mission in a reply, which may have words or a code fence around its JSON.
+fn read(reply: &str, runtime: &'static str) -> std::result::Result<(String, Mission), String> {
+    let parse = |(at, _)| Draft::deserialize(&mut serde_json::Deserializer::from_str(&reply[at..]));
+    let drafts: Vec<_> = reply.match_indices('{').take(100).map(parse).collect();
+    let best = drafts
+        .into_iter()
+        .reduce(|first, next| if first.is_err() && next.is_ok() { next } else { first });
+    let draft = best.ok_or("it holds no JSON object")?.map_err(|error| error.to_string())?;
+    let source = toml::to_string(&Draft { runtime, ..draft }).map_err(|error| error.to_string())?;
+    Mission::parse(&source).map(|mission| (source, mission))
+}
+
+fn prompt(goal: &str) -> String {
+    format!(
+        "Plan the work for the goal below as tasks for coding agents. Read the project first, and \
+         change nothing.\n\n# Goal\n\n{}\n\n# How the tasks are run\n\n\
+         - Each goes to its own agent in its own git worktree. That agent sees only its task's \
+         prompt, so the prompt must stand alone.\n\
+         - Tasks run at the same time, unless `after` names tasks that must be merged first. Keep \
+         tasks that run together out of each other's files.\n\
+         - `verify` is a shell command run at the top of the worktree. It must fail now, pass once \
+         the task is done, and still pass when all tasks are merged. Prefer the project's own tests.\n\
+         - Use few tasks. `name` and each `id` are short, of letters, digits and hyphens.\n\n\
+         Answer with one JSON object and nothing else:\n\n\
+         {{\"name\": ..., \"tasks\": [{{\"id\": ..., \"prompt\": ..., \"verify\": ..., \"after\": [...]}}]}}\n",
+        goal.trim()
+    )
+}
+
+fn schema() -> serde_json::Value {
+    let object = |properties: serde_json::Value| {
+        let required: Vec<_> =
+            properties.as_object().into_iter().flat_map(|it| it.keys().cloned()).collect();
+        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    };
+    let text = json!({"type": "string"});
+    let task = object(
+        json!({"id": text, "prompt": text, "verify": text, "after": {"type": "array", "items": text}}),
+    );
+    object(json!({"name": text, "tasks": {"type": "array", "items": task}}))
+}

@@ -1,0 +1,260 @@
+//! Starts a fleet, gives tasks to free slots in dependency order, and brings it to its end.
+
+use std::path::Path;
+use std::sync::mpsc::sync_channel;
+use std::sync::{Mutex, OnceLock};
+use std::thread::Scope;
+use std::time::Duration;
+
+use loopwarden_agents::{Environment, Options, accounts_for};
+use loopwarden_core::recovery::EventKind;
+use loopwarden_core::{duration, text};
+use loopwarden_git::Repository;
+use loopwarden_looper::Host;
+use loopwarden_process::{KeepAwake, clock, make_room_for_terminals};
+use loopwarden_store::{LockName, LoopStatus, Store, create_private_dir};
+
+use crate::board::{Board, Card, Stage};
+use crate::control::Server;
+use crate::fleet::{Books, Fleet, Saved};
+use crate::screen::Rules;
+use crate::slot::{self, Slot};
+use crate::workplace::{Workplace, linked_at};
+use crate::{Audience, End, Error, FleetStatus, Mission, Result};
+
+const TICK: Duration = Duration::from_millis(200);
+
+/// Runs a mission in the repository that holds `root`, going on from where it last stood.
+pub fn run(
+    mission: &Mission,
+    file: &Path,
+    root: &Path,
+    host: &Host,
+    audience: Audience,
+) -> Result<(FleetStatus, End)> {
+    let store = Store::open(host.store.directory())?;
+    let repository = Repository::discover(root)?;
+    let (runtime, model) = mission.agent(host.prices)?;
+    let options = Options { command: mission.command.clone(), ..Options::default() };
+    let accounts = accounts_for(
+        runtime,
+        &options,
+        host.accounts,
+        &Environment::inherited(),
+        host.use_api_key,
+    )?;
+    let review = mission.review(runtime, repository.top(), host.prices)?;
+    let start = starting_point(&repository, mission)?;
+    make_room_for_terminals(mission.slots.into());
+
+    let row = store.fleet(repository.top(), &mission.name, clock::now())?;
+    let id = row.id;
+    let lock = store
+        .lock(LockName::fleet(id))?
+        .ok_or_else(|| Error::AlreadyRunning(mission.name.clone()))?;
+    let directory = store.fleet_directory(id);
+    let directory = create_private_dir(&directory)
+        .and_then(|()| directory.canonicalize())
+        .map_err(Error::io(&directory))?;
+    let mut supervisor = host.supervisor();
+    supervisor.hold(lock.share().map_err(Error::io(&directory))?);
+    let mut board = Board::load(&store, id)?;
+    board.adopt(&store, &mission.tasks)?;
+    let server = Server::bind(&directory)?;
+    let mut saved = Saved {
+        mission_file: std::path::absolute(file).ok().map(loopwarden_core::path::StoredPath),
+        end: None,
+        max_cost_usd: mission.max_cost_usd,
+        accounts: accounts.iter().map(|it| (it.label(), it.key.clone())).collect(),
+    };
+    store.save_fleet(id, LoopStatus::Running, &saved, clock::now())?;
+
+    let fleet = Fleet {
+        id,
+        mission,
+        audience,
+        interrupt: host.interrupt.clone(),
+        classifier: host.classifier.clone(),
+        prices: host.prices,
+        keeper: host.keeper.clone(),
+        pool: host.accounts,
+        use_api_key: host.use_api_key,
+        state_directory: store.directory().to_owned(),
+        review,
+        repository,
+        directory,
+        supervisor,
+        runtime,
+        model,
+        accounts,
+        rules: Rules::new(runtime.name(), &mission.screen_rules),
+        deadline: mission.max_duration.map(|limit| duration::after(clock::now(), limit)),
+        slots: (1..=mission.slots).map(Slot::new).collect(),
+        books: Mutex::new(Books { store, board, is_closed: false }),
+        landing: Mutex::default(),
+        work_trees: Mutex::default(),
+        halted: OnceLock::new(),
+    };
+    fleet.open(start.as_deref())?;
+    (audience.on_start)();
+    let _awake = KeepAwake::request(&fleet.supervisor);
+    let end = std::thread::scope(|scope| {
+        let _serving = server.serve(&fleet, scope);
+        fleet.schedule(scope)
+    })?;
+    saved.end = Some(end);
+    let store = &fleet.books().store;
+    store.save_fleet(id, end.status(), &saved, clock::now())?;
+    Ok((crate::status::read(store, &row, false, clock::now())?, end))
+}
+
+/// The commit at which the mission's branch is to be made, if it does not exist yet.
+fn starting_point(repository: &Repository, mission: &Mission) -> Result<Option<String>> {
+    let branch = mission.branch();
+    if let Some(checkout) = repository.checkout_of(&branch)? {
+        return Err(Error::Input(format!(
+            "{branch} is checked out in {}, so nothing could be merged onto it; switch to another branch there",
+            checkout.display()
+        )));
+    }
+    if repository.tip_of(&branch)?.is_some() {
+        return Ok(None);
+    }
+    let unborn = || {
+        Error::Input("this repository has no commit for the tasks to start from; make one".into())
+    };
+    repository.commit_of("HEAD")?.ok_or_else(unborn).map(Some)
+}
+
+impl Fleet<'_> {
+    fn open(&self, start: Option<&str>) -> Result<()> {
+        let (mission, branch) = (self.mission, self.mission.branch());
+        if let Some(start) = start {
+            self.repository.move_branch(&branch, None, start)?;
+        }
+        let (tip, mut cards) = (self.tip()?, self.books().board.cards.clone());
+        for card in &mut cards {
+            if matches!(&card.stage, Stage::Merged(commit) if !self.repository.contains(&tip, commit)?)
+            {
+                card.reopen();
+                self.tell(
+                    Some(&card.task.id),
+                    EventKind::Warning,
+                    format!("no longer on {branch}, so it is open again"),
+                );
+            }
+            self.save(card)?;
+        }
+        let open = cards.iter().filter(|card| card.stage == Stage::Open).count();
+        let verb = if cards.iter().any(|card| card.launches > 0) { "resuming" } else { "starting" };
+        let (tasks, slots) =
+            (text::count(open, "open task"), text::count(self.slots.len(), "slot"));
+        let agent = mission.command.first().map_or(self.runtime.name(), String::as_str);
+        self.tell(
+            None,
+            EventKind::Note,
+            format!("{verb} with {tasks} and {slots} of {agent}; work lands on {branch}"),
+        );
+        if start.is_some() && self.repository.has_tracked_changes()? {
+            self.tell(
+                None,
+                EventKind::Warning,
+                "the tasks start from HEAD, without your uncommitted changes",
+            );
+        }
+        if let Some(key) = self.accounts.iter().find_map(|account| account.dropped_key) {
+            self.tell(
+                None,
+                EventKind::Note,
+                format!(
+                    "{key} is withheld, so that the subscription is used (--use-api-key keeps it)"
+                ),
+            );
+        }
+        Ok(())
+    }
+
+    fn schedule<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> Result<End> {
+        let (freed, wake) = sync_channel(self.slots.len());
+        let mut is_checked = false;
+        loop {
+            if self.deadline.is_some_and(|deadline| clock::now() >= deadline) {
+                self.halt(End::MaxDuration);
+            }
+            let tasks: Vec<_> =
+                self.slots.iter().map(|slot| slot.desk().status.task.clone()).collect();
+            let free = self
+                .slots
+                .iter()
+                .zip(&tasks)
+                .filter(|(_, task)| task.is_none())
+                .map(|(slot, _)| slot);
+            let mut books = self.books();
+            let is_waiting = |card: &&Card| {
+                self.may_spend() && !tasks.iter().flatten().any(|id| *id == card.task.id)
+            };
+            let starts: Vec<_> =
+                free.zip(books.board.startable().filter(is_waiting).cloned()).collect();
+            let is_over = starts.is_empty() && tasks.iter().all(Option::is_none);
+            if is_over && (is_checked || self.is_halting()) {
+                books.is_closed = true;
+                let is_complete = is_checked
+                    && books.board.current().all(|card| matches!(card.stage, Stage::Merged(_)));
+                drop(books);
+                self.tidy();
+                return Ok(match self.halted.get() {
+                    _ if is_complete => End::Complete,
+                    Some(end) => *end,
+                    None if self.is_halting() => End::Interrupted,
+                    None => End::Incomplete,
+                });
+            }
+            drop(books);
+            is_checked = false;
+            if is_over {
+                is_checked = self.check_branch()?;
+                continue;
+            }
+            for (slot, card) in starts {
+                slot.assign(&card.task.id);
+                let freed = freed.clone();
+                scope.spawn(move || {
+                    slot::work(self, slot, card);
+                    slot.release(self);
+                    _ = freed.try_send(());
+                });
+            }
+            _ = wake.recv_timeout(TICK);
+        }
+    }
+
+    /// Removes a merged task's work tree, unless something in it was not merged.
+    pub fn clear_away(&self, card: &mut Card, place: Workplace) -> Result<()> {
+        let (Stage::Merged(merged), Some(work)) = (&card.stage, &card.work) else { return Ok(()) };
+        if !place.remove(&card.task.id, work, merged)? {
+            let text =
+                format!("{} is kept, since it holds more than was merged", work.place.display());
+            self.tell(Some(&card.task.id), EventKind::Warning, text);
+            card.kept = Some(loopwarden_core::path::StoredPath(work.place.clone()));
+        }
+        card.work = None;
+        self.save(card)
+    }
+
+    /// Clears away what only a kill leaves behind. A failure here costs disk space and no more.
+    fn tidy(&self) {
+        let mut cards = self.books().board.cards.clone();
+        for card in cards.iter_mut().filter(|card| matches!(card.stage, Stage::Merged(_))) {
+            let Some(work) = &card.work else { continue };
+            if work.place.exists() {
+                let place =
+                    linked_at(&work.place).and_then(|it| Workplace::at(self, it, &card.task.id));
+                _ = place.and_then(|place| self.clear_away(card, place));
+            } else if self.repository.unlink_work_tree(&work.place).is_ok() {
+                card.work = None;
+                _ = self.save(card);
+            }
+        }
+        _ = self.remove_staging();
+    }
+}

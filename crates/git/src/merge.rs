@@ -1,0 +1,81 @@
+//! Commits and merges. These move HEAD and the index, so they are for work trees of our own.
+
+use std::path::{Path, PathBuf};
+
+use loopwarden_core::path;
+
+use crate::repository::{Call, fields, line, path_list};
+use crate::{GitError, Repository};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// The new HEAD.
+    Made(String),
+    /// The merge is left open, with markers in these files.
+    Conflicts(Vec<PathBuf>),
+}
+
+impl Repository {
+    /// Commits every change but those to `left_out`, which also concludes an open merge.
+    /// Returns HEAD.
+    pub fn commit_all(
+        &self,
+        message: &str,
+        left_out: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<String, GitError> {
+        self.git("add").args(["--all"]).output()?;
+        let left_out = path_list(left_out);
+        if !left_out.is_empty() {
+            let flags = ["--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
+            self.git("reset").env("GIT_LITERAL_PATHSPECS", "1").args(flags).feed(&left_out)?;
+        }
+        let staged =
+            self.git("diff-index").args(["--cached", "--name-only", "HEAD", "--"]).output()?;
+        if !staged.is_empty() || self.users_index().with_file_name("MERGE_HEAD").exists() {
+            self.authored("commit")
+                .args(["--quiet", "--allow-empty", "--message", message])
+                .output()?;
+        }
+        self.head_id()
+    }
+
+    /// Merges `commit` into HEAD with a merge commit, unless HEAD already holds it.
+    pub fn merge(&self, commit: &str, message: &str) -> Result<Merge, GitError> {
+        let flags = ["--no-ff", "--commit", "--no-squash", "--no-edit", "--no-verify-signatures"];
+        let merge = self.authored("merge").args(flags).args([
+            "--quiet",
+            "--no-autostash",
+            "-m",
+            message,
+            commit,
+        ]);
+        let Err(error) = merge.output() else { return self.head_id().map(Merge::Made) };
+        let unmerged =
+            self.git("diff-files").args(["--name-only", "--diff-filter=U", "-z"]).output()?;
+        let mut paths: Vec<_> = fields(&unmerged, 0).map(path::from_bytes).collect();
+        paths.dedup();
+        if paths.is_empty() { Err(error) } else { Ok(Merge::Conflicts(paths)) }
+    }
+
+    /// Makes a detached work tree exactly `commit`, but for its ignored files.
+    pub fn reset_to(&self, commit: &str) -> Result<(), GitError> {
+        self.git("checkout").args(["--quiet", "--force", "--detach", commit, "--"]).output()?;
+        self.git("clean").args(["--quiet", "-ffd"]).output().map(drop)
+    }
+
+    fn head_id(&self) -> Result<String, GitError> {
+        Ok(line(&self.git("rev-parse").args(["--verify", "HEAD"]).output()?))
+    }
+
+    /// A command that makes a commit: as the user where git knows them, and never waiting for a key.
+    pub(crate) fn authored(&self, subcommand: &'static str) -> Call {
+        let call = self.git(subcommand).args(["--no-gpg-sign"]);
+        if self.git("var").args(["GIT_COMMITTER_IDENT"]).output().is_ok() {
+            return call;
+        }
+        ["AUTHOR", "COMMITTER"].iter().fold(call, |call, role| {
+            call.env(&format!("GIT_{role}_NAME"), "loopwarden")
+                .env(&format!("GIT_{role}_EMAIL"), "loopwarden@localhost")
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! Branches, and the linked work trees that stand on them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use loopwarden_core::path;
+
+use crate::repository::{fields, line};
+use crate::{GitError, Repository, TreeId};
+
+impl Repository {
+    /// The commit that `revision` names, if it names one.
+    pub fn commit_of(&self, revision: &str) -> Result<Option<String>, GitError> {
+        let query = format!("{revision}^{{commit}}\n");
+        let answer = self.git("cat-file").args(["--batch-check=%(objectname)"]);
+        Ok(Some(line(&answer.feed(query.as_bytes())?)).filter(|answer| !answer.contains(' ')))
+    }
+
+    pub fn tip_of(&self, branch: &str) -> Result<Option<String>, GitError> {
+        self.commit_of(&format!("refs/heads/{branch}"))
+    }
+
+    pub fn tree_at(&self, commit: &str) -> Result<TreeId, GitError> {
+        let query = format!("{commit}^{{tree}}");
+        Ok(TreeId(line(&self.git("rev-parse").args(["--verify", &query]).output()?)))
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors. One that git has lost is neither.
+    pub fn contains(&self, tip: &str, commit: &str) -> Result<bool, GitError> {
+        if self.commit_of(commit)?.is_none() {
+            return Ok(false);
+        }
+        Ok(self.git("rev-list").args(["-1", commit, "--not", tip, "--"]).output()?.is_empty())
+    }
+
+    /// Moves a branch, but only from `from`. With `None` it must not exist yet.
+    pub fn move_branch(&self, branch: &str, from: Option<&str>, to: &str) -> Result<(), GitError> {
+        let reference = format!("refs/heads/{branch}");
+        self.git("update-ref").args([&reference, to, from.unwrap_or("")]).output().map(drop)
+    }
+
+    /// Deletes a branch, but only while it stands at `at`.
+    pub fn delete_branch(&self, branch: &str, at: &str) -> Result<(), GitError> {
+        self.git("update-ref").args(["-d", &format!("refs/heads/{branch}"), at]).output().map(drop)
+    }
+
+    /// The work tree that has `branch` checked out.
+    pub fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>, GitError> {
+        let query = ["--format=%(worktreepath)", &format!("refs/heads/{branch}")];
+        let answer = self.git("for-each-ref").args(query).output()?;
+        Ok(fields(&answer, b'\n').next().map(path::from_bytes))
+    }
+
+    /// Makes a work tree at `commit`, on `branch` or detached. The branch is moved there.
+    pub fn link_work_tree(
+        &self,
+        place: &Path,
+        branch: Option<&str>,
+        commit: &str,
+    ) -> Result<Repository, GitError> {
+        let head = branch.map_or(vec!["--detach"], |branch| vec!["--no-track", "-B", branch]);
+        self.git("worktree")
+            .args(["add", "--quiet"])
+            .args(head)
+            .args([place])
+            .args([commit])
+            .output()?;
+        Repository::discover(place)
+    }
+
+    /// Removes a work tree with all that is in it, even one that was only half made.
+    pub fn unlink_work_tree(&self, place: &Path) -> Result<(), GitError> {
+        if place.exists() {
+            fs::remove_dir_all(place).map_err(GitError::io(place))?;
+        }
+        // This forgets only that one; `prune` would also forget the user's unmounted work trees.
+        match self.git("worktree").args(["remove", "--force", "--force"]).args([place]).output() {
+            Err(GitError::Failed { message, .. }) if message.contains("not a working tree") => {
+                Ok(())
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// Removes the locks of a git that was killed. Call it only on a linked work tree of our own,
+    /// with nothing running there.
+    pub fn clear_stale_locks(&self) {
+        for name in ["index.lock", "HEAD.lock"] {
+            _ = fs::remove_file(self.users_index().with_file_name(name));
+        }
+    }
+
+    pub fn has_tracked_changes(&self) -> Result<bool, GitError> {
+        Ok(!self.git("status").args(["--porcelain", "--untracked-files=no"]).output()?.is_empty())
+    }
+
+    /// The paths that differ from HEAD, and the repositories nested here, whose files no commit of
+    /// ours holds. Ignored files are not listed.
+    pub fn unsaved(&self) -> Result<Vec<PathBuf>, GitError> {
+        let flags = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"];
+        let status = self.git("status").args(flags).output()?;
+        let staged = self.git("ls-files").args(["--stage", "-z"]).output()?;
+        let nested = fields(&staged, 0)
+            .filter(|entry| entry.starts_with(b"160000"))
+            .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1).map(path::from_bytes))
+            .filter(|folder| self.top().join(folder).join(".git").exists());
+        let changed = fields(&status, 0).filter_map(|entry| entry.get(3..).map(path::from_bytes));
+        Ok(changed.chain(nested).collect())
+    }
+}

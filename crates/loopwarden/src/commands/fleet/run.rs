@@ -1,0 +1,131 @@
+//! `loopwarden fleet run`: runs a mission, passes its alerts on, and reports its end.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc::{Receiver, sync_channel};
+
+use anyhow::Result;
+use loopwarden_core::recovery::EventKind;
+use loopwarden_fleet::{Audience, End, FleetStatus, Mission};
+use loopwarden_monitor::{Settings, alerts};
+use loopwarden_notify::{Event, Message};
+use loopwarden_process::{Interrupt, clock};
+use loopwarden_store::{FleetEvent, Store};
+
+use super::view;
+use crate::commands::run::detach;
+use crate::home::{Home, project_root};
+use crate::output::{self, Colour};
+use crate::views::words;
+
+/// More alerts than this can wait only if a channel hangs, and then they are in the story.
+const MOST_WAITING_ALERTS: usize = 4096;
+
+/// Run a mission, or go on with one that was cut short
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit codes: 0 every task is merged; 2 some are not; 1 bad usage, already running, or our own fault."
+)]
+pub struct Args {
+    /// The mission file
+    #[arg(value_name = "MISSION.toml")]
+    mission: PathBuf,
+    /// Go on in the background, even when this terminal closes
+    #[arg(long)]
+    detach: bool,
+    /// Set by --detach: the file to create once the fleet has started
+    #[arg(long, hide = true)]
+    started_file: Option<PathBuf>,
+    /// Bill an inherited API key even where there is a subscription
+    #[arg(long)]
+    use_api_key: bool,
+}
+
+pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
+    let mission = Mission::read(&args.mission)?;
+    if args.detach && args.started_file.is_none() {
+        return detach::start(home, &format!("loopwarden fleet stop --name {}", mission.name));
+    }
+    let (config, interrupt, zone) = (home.config()?, Interrupt::on_signals()?, clock::zone());
+    let (settings, store) = (home.monitor_settings(&config)?, home.store()?);
+    // A slow channel must not hold up a slot, so alerts leave from a thread of their own.
+    let (outgoing, waiting) = sync_channel(MOST_WAITING_ALERTS);
+    let alerts_store = home.store()?;
+    let courier = std::thread::spawn(move || deliver(&waiting, &alerts_store, &settings));
+    let on_event = |event: &FleetEvent| {
+        output::coloured_remark(colour(event.kind), &view::event_line(event, &zone));
+        if let Some(message) = alert(&mission.name, event) {
+            _ = outgoing.try_send(message);
+        }
+    };
+    let host = config.host(&store, interrupt.clone(), args.use_api_key)?;
+    let audience = Audience {
+        on_start: &|| args.started_file.iter().for_each(|file| _ = std::fs::write(file, "")),
+        on_event: &on_event,
+    };
+    let (status, end) =
+        loopwarden_fleet::run(&mission, &args.mission, &project_root(None)?, &host, audience)?;
+    // The exit code must tell the end even if nobody reads this.
+    _ = output::result(&format!("\n{}", view::report(&status, &zone)));
+    // Whoever stopped a fleet knows.
+    if !matches!(end, End::Stopped | End::Interrupted) {
+        _ = outgoing.send(closing(&status, end));
+    }
+    drop(outgoing);
+    _ = courier.join();
+    Ok(ExitCode::from(match (end, interrupt.received()) {
+        (End::Complete, _) => 0,
+        (End::Interrupted, Some(signal)) => 128 + signal as u8,
+        _ => 2,
+    }))
+}
+
+fn colour(kind: EventKind) -> Option<Colour> {
+    match kind {
+        EventKind::Merged => Some(Colour::Green),
+        EventKind::GaveUp | EventKind::Asking => Some(Colour::Red),
+        EventKind::Warning | EventKind::Stalled | EventKind::Died | EventKind::Refused => {
+            Some(Colour::Yellow)
+        }
+        _ => None,
+    }
+}
+
+/// What the fleet mends by itself wakes nobody.
+fn alert(name: &str, event: &FleetEvent) -> Option<Message> {
+    let state = match event.kind {
+        EventKind::Asking => "needs a person",
+        EventKind::GaveUp => "was given up",
+        _ => return None,
+    };
+    Some(Message {
+        event: Event::Problem,
+        job: Some(name.to_owned()),
+        kinds: vec![words(event.kind).replace(' ', "_")],
+        title: format!("{name}: task {} {state}", event.task.as_ref()?),
+        body: event.text.clone(),
+        at: event.at,
+    })
+}
+
+fn closing(status: &FleetStatus, end: End) -> Message {
+    Message {
+        event: if end == End::Complete { Event::FleetComplete } else { Event::FleetStopped },
+        job: Some(status.name.clone()),
+        kinds: Vec::new(),
+        title: format!("{}: {end}", status.name),
+        body: format!("{}\n{}", view::tally(status), view::advice(status).join("\n")),
+        at: clock::now(),
+    }
+}
+
+fn deliver(waiting: &Receiver<Message>, store: &Store, settings: &Settings) {
+    for message in waiting {
+        match alerts::announce(store, settings, message) {
+            Ok(undelivered) => {
+                undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")))
+            }
+            Err(error) => output::remark(&format!("warning: an alert was not sent: {error}")),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! `fleet send`, `add`, `retry` and `stop`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use loopwarden_fleet::{Task, control};
+use loopwarden_looper::list;
+use loopwarden_process::clock::Stopwatch;
+use loopwarden_store::LockName;
+
+use super::Which;
+use crate::home::Home;
+use crate::output;
+
+const STOPPING: Duration = Duration::from_secs(60);
+const NOT_RUNNING: &str = " The fleet is not running; `loopwarden fleet run` takes it from here.";
+
+/// Give a slot's agent a message, as soon as its input box is ready
+#[derive(clap::Args)]
+pub struct SendArgs {
+    /// A slot's number, or its task
+    slot: String,
+    /// The message. It is always text, never a shell or slash command
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+    #[command(flatten)]
+    which: Which,
+}
+
+/// Add a task to a fleet
+#[derive(clap::Args)]
+pub struct AddArgs {
+    /// The task's id
+    id: String,
+    /// What is to be done
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: String,
+    /// The command that passes once it is done
+    #[arg(long, value_name = "COMMAND")]
+    verify: String,
+    /// Tasks that must be merged first
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after: Vec<String>,
+    #[command(flatten)]
+    which: Which,
+}
+
+/// Give failed or parked tasks all their attempts again
+#[derive(clap::Args)]
+pub struct RetryArgs {
+    /// [default: all of them]
+    #[arg(value_name = "TASK")]
+    tasks: Vec<String>,
+    #[command(flatten)]
+    which: Which,
+}
+
+/// Stop every agent. All work is kept, and `fleet run` goes on from there
+#[derive(clap::Args)]
+pub struct StopArgs {
+    #[command(flatten)]
+    which: Which,
+}
+
+pub fn send(args: SendArgs, home: &Home) -> Result<()> {
+    let (store, row) = args.which.find(home)?;
+    let task = control::send(&store, row.id, &args.slot, &args.text)?;
+    Ok(output::result(&format!(
+        "Queued for {task}. It is typed once the agent's input box is ready."
+    ))?)
+}
+
+pub fn add(AddArgs { id, prompt, verify, after, which }: AddArgs, home: &Home) -> Result<()> {
+    let (store, row) = which.find(home)?;
+    let is_running = control::add(&store, row.id, Task { id: id.clone(), prompt, verify, after })?;
+    Ok(output::result(&format!(
+        "Added {id} to {}.{}",
+        row.name,
+        if is_running { "" } else { NOT_RUNNING }
+    ))?)
+}
+
+pub fn retry(args: RetryArgs, home: &Home) -> Result<()> {
+    let (store, row) = args.which.find(home)?;
+    let (tasks, is_running) = control::retry(&store, row.id, args.tasks)?;
+    Ok(output::result(&format!(
+        "Open again: {}.{}",
+        list(tasks),
+        if is_running { "" } else { NOT_RUNNING }
+    ))?)
+}
+
+pub fn stop(args: StopArgs, home: &Home) -> Result<()> {
+    let (store, row) = args.which.find(home)?;
+    control::stop(&store, row.id)?;
+    let watch = Stopwatch::start();
+    while store.is_locked(&LockName::fleet(row.id))? {
+        ensure!(
+            watch.elapsed() < STOPPING,
+            "{} is still stopping; see `loopwarden fleet status`",
+            row.name
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(output::result(&format!(
+        "Stopped {}. Its work is kept, and `loopwarden fleet run` goes on from there.",
+        row.name
+    ))?)
+}

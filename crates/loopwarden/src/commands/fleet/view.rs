@@ -1,0 +1,242 @@
+//! Shows a fleet: `fleet status`, `fleet explain`, and the closing report.
+
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+use loopwarden_core::recovery::EventKind;
+use loopwarden_core::text::count;
+use loopwarden_core::usage::dollars;
+use loopwarden_core::{calendar, duration};
+use loopwarden_fleet::{Activity, End, FleetState, FleetStatus, SlotStatus, TaskState, TaskStatus};
+use loopwarden_looper::bundle::shell_word;
+use loopwarden_process::clock;
+use loopwarden_store::FleetEvent;
+
+use super::Which;
+use crate::home::Home;
+use crate::views::{cell, words};
+use crate::{output, table};
+
+/// The story's older lines are in `fleet status --json`.
+const LONGEST_STORY: usize = 40;
+const RECENT: usize = 8;
+
+/// Show each slot and task, and what has happened
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    which: Which,
+    /// Print everything as JSON, live screens included
+    #[arg(long)]
+    json: bool,
+}
+
+/// Show a slot's screen, and the rule that says what it means
+#[derive(clap::Args)]
+pub struct ExplainArgs {
+    /// A slot's number, or its task [default: every busy slot]
+    slot: Option<String>,
+    #[command(flatten)]
+    which: Which,
+}
+
+pub fn status(args: StatusArgs, home: &Home) -> Result<()> {
+    let (store, row) = args.which.find(home)?;
+    let status = loopwarden_fleet::status(&store, &row, clock::now())?;
+    let text = if args.json {
+        serde_json::to_string_pretty(&status)?
+    } else {
+        report(&status, &clock::zone())
+    };
+    Ok(output::result(&text)?)
+}
+
+pub fn explain(args: ExplainArgs, home: &Home) -> Result<()> {
+    let (store, row) = args.which.find(home)?;
+    let status = loopwarden_fleet::status(&store, &row, clock::now())?;
+    let slots = status.slots.with_context(|| {
+        format!("there is no screen to explain: fleet {} is {}", row.name, status.state)
+    })?;
+    let chosen = match &args.slot {
+        Some(name) => vec![SlotStatus::find(&slots, name)?],
+        None => slots.iter().filter(|slot| slot.task.is_some()).collect(),
+    };
+    Ok(output::result(&chosen.into_iter().map(explanation).collect::<Vec<_>>().join("\n\n"))?)
+}
+
+fn explanation(slot: &SlotStatus) -> String {
+    let mut lines = vec![format!(
+        "Slot {}, task {}: {}",
+        slot.slot,
+        cell(slot.task.as_ref()),
+        words(slot.activity)
+    )];
+    let Some(before_cursor) = &slot.before_cursor else {
+        return lines.concat() + "\nIt has no agent just now.";
+    };
+    lines.push(match &slot.rule {
+        Some(rule) => format!("Rule: {rule}"),
+        None => "Rule: none fires, so nothing is typed. A mission's [[screen_rules]] can teach this screen.".into(),
+    });
+    lines.extend(slot.rule_patterns.iter().map(|pattern| format!("  {pattern}")));
+    if let (Some(sign), Some(quiet)) = (&slot.last_progress, quiet(slot)) {
+        lines.push(format!("Last progress: {sign}, {quiet} ago"));
+    }
+    lines.push(format!(
+        "Title: {:?}\nBefore the cursor: {before_cursor:?}\nScreen:",
+        cell(slot.title.as_ref())
+    ));
+    lines.extend(slot.screen.iter().map(|line| format!("  | {line}")));
+    lines.join("\n")
+}
+
+fn quiet(slot: &SlotStatus) -> Option<String> {
+    slot.quiet_s.map(|seconds| duration::format(std::time::Duration::from_secs(seconds)))
+}
+
+pub fn report(status: &FleetStatus, zone: &TimeZone) -> String {
+    let mut parts = vec![format!("Fleet {}: {}. {}", status.name, status.state, tally(status))];
+    let time = |time| calendar::minute(time, zone);
+    if let Some(slots) = &status.slots {
+        let row = |slot: &SlotStatus| {
+            let until = slot.until.map(|until| format!(" until {}", time(until)));
+            let state = words(slot.activity) + &until.unwrap_or_default();
+            vec![
+                slot.slot.to_string(),
+                cell(slot.task.as_ref()),
+                state,
+                cell(quiet(slot)),
+                cell(slot.account.as_ref()),
+            ]
+        };
+        parts.push(table::aligned(
+            &["SLOT", "TASK", "STATE", "QUIET", "ACCOUNT"],
+            slots.iter().map(row),
+        ));
+    }
+    let row = |task: &TaskStatus| {
+        let (launches, cost) = (task.launches.to_string(), cell(task.cost_usd.map(dollars)));
+        vec![task.id.clone(), words(task.state), launches, cost, recoveries(task, &status.events)]
+    };
+    parts.push(table::aligned(
+        &["TASK", "STATE", "LAUNCHES", "COST", "MET WITH"],
+        status.tasks.iter().map(row),
+    ));
+    let parked = status.parked_accounts.iter().map(|it| {
+        format!(
+            "Parked: {} until {}{}",
+            it.account,
+            time(it.until),
+            if it.stated { "" } else { " (a guess)" }
+        )
+    });
+    parts.push(parked.collect::<Vec<_>>().join("\n"));
+    parts.push(story(status, zone));
+    parts.push(advice(status).join("\n"));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+pub fn tally(status: &FleetStatus) -> String {
+    let tasks =
+        |keep: fn(TaskState) -> bool| status.tasks.iter().filter(|task| keep(task.state)).count();
+    let (merged, all) = (tasks(|it| it == TaskState::Merged), tasks(|it| it != TaskState::Dropped));
+    let cost = match (status.cost_usd, status.max_cost_usd) {
+        (None, _) => "cost not reported".to_owned(),
+        (Some(usd), None) => format!("{} spent", dollars(usd)),
+        (Some(usd), Some(cap)) => format!("{} of {} spent", dollars(usd), dollars(cap)),
+    };
+    format!("{merged} of {} merged onto {}; {cost}.", count(all, "task"), status.branch)
+}
+
+fn recoveries(task: &TaskStatus, events: &[FleetEvent]) -> String {
+    use EventKind::*;
+    let nouns = [
+        (Died, "death"),
+        (Stalled, "stall"),
+        (Refused, "refusal"),
+        (Nudged, "nudge"),
+        (Conflict, "conflict"),
+        (Asking, "question"),
+    ];
+    let times = |kind| {
+        events.iter().filter(|it| it.kind == kind && it.task.as_ref() == Some(&task.id)).count()
+    };
+    let met = nouns.iter().map(|(kind, noun)| (times(*kind), noun)).filter(|(times, _)| *times > 0);
+    met.map(|(times, noun)| count(times, noun)).collect::<Vec<_>>().join(", ")
+}
+
+/// While it runs, the latest events. Afterwards, all that was not routine.
+fn story(status: &FleetStatus, zone: &TimeZone) -> String {
+    let is_running = status.state == FleetState::Running;
+    let is_routine =
+        |kind| matches!(kind, EventKind::Note | EventKind::Launched | EventKind::Answered);
+    let events: Vec<_> =
+        status.events.iter().filter(|event| is_running || !is_routine(event.kind)).collect();
+    let (older, shown) = events.split_at(events.len().saturating_sub(if is_running {
+        RECENT
+    } else {
+        LONGEST_STORY
+    }));
+    let note = (!older.is_empty()).then(|| {
+        format!("({} in `loopwarden fleet status --json`)", count(older.len(), "earlier event"))
+    });
+    note.into_iter()
+        .chain(shown.iter().map(|event| event_line(event, zone)))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub fn event_line(event: &FleetEvent, zone: &TimeZone) -> String {
+    let task = event.task.as_ref().map(|task| format!("{task}: ")).unwrap_or_default();
+    let warning = if event.kind == EventKind::Warning { "warning: " } else { "" };
+    format!(
+        "{} {warning}{task}{}",
+        event.at.to_zoned(zone.clone()).strftime("%a %H:%M:%S"),
+        event.text
+    )
+}
+
+/// What is left for a person to do.
+pub fn advice(status: &FleetStatus) -> Vec<String> {
+    let mut lines = Vec::new();
+    for slot in status.slots.iter().flatten().filter(|slot| slot.activity == Activity::Asking) {
+        lines.push(format!(
+            "{} is asking: loopwarden fleet attach {}",
+            cell(slot.task.as_ref()),
+            slot.slot
+        ));
+    }
+    for task in &status.tasks {
+        if let Some(setback) = task.setback {
+            lines.push(format!(
+                "{} {}: {setback}. Last: {}",
+                task.id,
+                words(task.state),
+                cell(task.detail.as_ref())
+            ));
+        }
+        if let Some(place) = task.work_tree.as_ref().filter(|_| task.state != TaskState::Running) {
+            lines.push(format!("{} has unmerged work in {place}", task.id));
+        }
+    }
+    let any = |state| status.tasks.iter().any(|task| task.state == state);
+    if any(TaskState::Failed) || (any(TaskState::Parked) && status.state == FleetState::Running) {
+        lines.push(format!("Try those again: loopwarden fleet retry --name {}", status.name));
+    }
+    if any(TaskState::Merged) {
+        lines.push(format!("Review the work: git diff HEAD...{}", status.branch));
+    }
+    if !matches!(
+        status.state,
+        FleetState::Running | FleetState::Unresponsive | FleetState::Ended(End::Complete)
+    ) {
+        let first = if status.state == FleetState::Ended(End::MaxCost) {
+            "raise max_cost_usd, then "
+        } else {
+            ""
+        };
+        let file = shell_word(status.mission_file.as_deref().unwrap_or("MISSION.toml"));
+        lines.push(format!("Go on from here: {first}loopwarden fleet run {file}"));
+    }
+    lines
+}
