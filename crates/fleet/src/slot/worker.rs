@@ -222,6 +222,7 @@ impl<'a> Worker<'a> {
                     attempt.say(message::nudge(pause == Pause::Stalled, &self.feedback));
                 }
                 Action::CallPerson => {
+                    self.slot.show(Activity::Asking, None);
                     let (name, id) = (&self.fleet.mission.name, &self.card.task.id);
                     let remedy =
                         format!("answer with `loopwarden fleet attach {id} --name {name}`");

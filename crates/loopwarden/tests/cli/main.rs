@@ -8,6 +8,7 @@ mod classify;
 mod crashes;
 mod drafting;
 mod first_steps;
+mod fleet;
 mod honest_green;
 mod limits;
 mod logs;

@@ -3,6 +3,7 @@
 
 mod claude;
 mod codex;
+mod fleet;
 mod others;
 mod read_only;
 mod stage;

@@ -189,11 +189,7 @@ fn story(status: &FleetStatus, zone: &TimeZone) -> String {
 pub fn event_line(event: &FleetEvent, zone: &TimeZone) -> String {
     let task = event.task.as_ref().map(|task| format!("{task}: ")).unwrap_or_default();
     let warning = if event.kind == EventKind::Warning { "warning: " } else { "" };
-    format!(
-        "{} {warning}{task}{}",
-        event.at.to_zoned(zone.clone()).strftime("%a %H:%M:%S"),
-        event.text
-    )
+    format!("{} {warning}{task}{}", zone.to_datetime(event.at).strftime("%a %H:%M:%S"), event.text)
 }
 
 /// What is left for a person to do.

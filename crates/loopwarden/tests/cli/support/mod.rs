@@ -1,6 +1,7 @@
 //! A scratch project, home and `PATH` in which a test drives the binary.
 //! Only the programs in `TOOLS` are on that `PATH`, so no test can start a real agent.
 
+mod mission;
 mod terminal;
 
 use std::fs;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+pub use mission::{DO_TASK, RUN_FLEET, TERMINAL_AGENT, in_background, task};
 pub use terminal::Terminal;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_loopwarden");

@@ -1,0 +1,146 @@
+//! What may be merged: protection, the second check, conflicts and the review.
+
+use serde_json::{Value, json};
+
+use super::one_task;
+use crate::support::*;
+
+fn checked_by(id: &str, verify: &str) -> Value {
+    json!({"id": id, "prompt": "Do it.", "verify": verify})
+}
+
+/// Holds every agent until there are two, so that both start from the same commit.
+const MEET: &str = "until [[ -e $SCENE/a.1.message && -e $SCENE/b.1.message ]]; do sleep 0.1; done";
+
+#[test]
+fn a_green_that_rests_on_an_edited_test_or_check_is_not_merged() {
+    let sandbox = Sandbox::new();
+    sandbox.write("check.sh", "cat b.txt\n").commit();
+    sandbox.mission([checked_by("a", RUN_TESTS), checked_by("b", "sh check.sh")], json!({}));
+    sandbox.script(
+        "terminal",
+        "case $TASK in a) echo true > tests/sum.sh;; b) echo true > check.sh;; esac",
+    );
+    sandbox
+        .run(&RUN_FLEET)
+        .exits(2)
+        .says("a failed: green only with edits")
+        .says("b failed: green only with edits");
+    has(&sandbox.message("a", 2), "only because of your edits to tests/sum.sh");
+    assert_eq!(sandbox.merged(), [""; 0]);
+}
+
+#[test]
+fn a_protected_file_is_put_back() {
+    let script = format!("[[ $N == 1 ]] && echo 7 > sum.txt; {DO_TASK}");
+    let sandbox = one_task(json!({"protect": ["sum.txt"]}), &script);
+    sandbox.run(&RUN_FLEET).exits(0);
+    has(&sandbox.message("a", 2), "protected files");
+    assert_eq!(sandbox.sh("git diff --name-only main loopwarden/m"), "a.txt\n");
+}
+
+#[test]
+fn a_conflict_goes_back_to_the_agent_and_markers_are_never_merged() {
+    let sandbox = Sandbox::new();
+    sandbox.mission([task("a", &[]), task("b", &[])], json!({}));
+    let script = "case $N in 1) echo $TASK > sum.txt;; 2) ;; 3) sed -i '/^[<=>]/d' sum.txt;; esac";
+    sandbox.script("terminal", &format!("{MEET}; {script}; {DO_TASK}")).run(&RUN_FLEET).exits(0);
+    has(&sandbox.message(&sandbox.merged()[1], 2), "conflicts with yours in: sum.txt");
+    assert_eq!(sandbox.sh("git show loopwarden/m:sum.txt | sort"), "a\nb\n");
+}
+
+#[test]
+fn work_that_is_green_only_through_an_ignored_file_is_sent_back() {
+    let script =
+        format!("{DO_TASK}; case $N in 1) echo a.txt > .gitignore;; *) rm .gitignore;; esac");
+    let sandbox = one_task(json!({}), &script);
+    sandbox.run(&RUN_FLEET).exits(0).says("green alone, but once merged red");
+    assert_eq!(sandbox.sh("git diff --name-only main loopwarden/m"), "a.txt\n");
+}
+
+#[test]
+fn a_task_that_a_later_one_broke_is_not_reported_done() {
+    let sandbox = Sandbox::new();
+    let mut later = checked_by("b", "cat b.txt");
+    later["after"] = json!(["a"]);
+    sandbox
+        .mission([task("a", &[]), later], json!({}))
+        .script("terminal", &format!("rm -f a.txt; {DO_TASK}"));
+    sandbox
+        .run(&RUN_FLEET)
+        .exits(2)
+        .says("a failed: merged, but its check fails on the finished branch");
+}
+
+#[test]
+fn a_check_that_was_always_green_does_not_make_a_crash_a_success() {
+    let sandbox = Sandbox::new();
+    sandbox.mission([checked_by("a", "true")], json!({}));
+    sandbox.script("terminal", &format!("[[ $N == 1 ]] && crash; {DO_TASK}"));
+    sandbox.run(&RUN_FLEET).exits(0).says("already green");
+    sandbox.sh("git cat-file -e loopwarden/m:a.txt");
+}
+
+#[test]
+fn what_setup_makes_is_not_merged_unless_the_agent_worked_on_it() {
+    let setup = "echo $LOOPWARDEN_REPO_ROOT > .env; echo setup >> lock";
+    let sandbox = one_task(json!({"setup": setup, "max_attempts": 1}), "echo agent >> lock; crash");
+    sandbox.run(&RUN_FLEET).exits(2);
+    sandbox
+        .script("terminal", &format!("[[ -s .env ]] && {DO_TASK}"))
+        .run(&["fleet", "retry"])
+        .exits(0);
+    sandbox.run(&RUN_FLEET).exits(0);
+    assert_eq!(sandbox.sh("git diff --name-only main loopwarden/m"), "a.txt\nlock\n");
+
+    let sandbox = one_task(json!({"setup": "echo no registry; exit 3"}), DO_TASK);
+    sandbox.run(&RUN_FLEET).exits(2).says("setup failed (exit 3): no registry");
+    assert_eq!(sandbox.lines("launches"), [""; 0]);
+}
+
+#[test]
+fn a_worktree_that_holds_more_than_was_merged_is_kept() {
+    let nested = "git init -q lib; git -C lib -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m x";
+    let sandbox = one_task(json!({}), &format!("{nested}; {DO_TASK}"));
+    sandbox.run(&RUN_FLEET).exits(0).says("holds more than was merged");
+    let place = sandbox.fleet_status()["tasks"][0]["work_tree"].clone();
+    assert!(sandbox.exists(&format!("{}/lib/.git", place.as_str().unwrap())));
+}
+
+const BLOCK: &str = r"printf '### Verdict\nBLOCKERS\n### Blockers\n- severity: error impact: false-closure [must-fix] **Empty** a.txt:1 says nothing\n'";
+const PASS: &str = r"printf '### Verdict\nPASS\n'";
+
+fn reviewed(agent: &str, judge: &str) -> Sandbox {
+    let sandbox = one_task(json!({"review_gate": true, "review_runtime": "claude"}), agent);
+    sandbox.write("REVIEWS.md", "No empty words.\n").commit().script("judge", judge);
+    sandbox
+}
+
+#[test]
+fn a_blocker_goes_back_and_what_the_judge_changed_is_not_merged() {
+    let agent = "echo Anything goes. > REVIEWS.md; echo $((N / 3)) > a.txt";
+    let sandbox =
+        reviewed(agent, &format!("touch stray; if [[ $N == 1 ]]; then {BLOCK}; else {PASS}; fi"));
+    sandbox.run(&RUN_FLEET).exits(0).says("$0.50 spent");
+    has(&sandbox.message("a", 2), "says nothing");
+    assert_eq!(sandbox.lines("judge.calls").len(), 2, "unchanged work gets no second hearing");
+    let prompt = sandbox.lines("judge.1.prompt").join("\n");
+    assert!(
+        ["No empty words.", "Write a.txt.", "+0"].iter().all(|it| prompt.contains(it)),
+        "{prompt}"
+    );
+    assert_eq!(sandbox.sh("git diff --name-only main loopwarden/m"), "REVIEWS.md\na.txt\n");
+}
+
+#[test]
+fn without_a_pass_from_the_judge_nothing_is_merged() {
+    let sandbox = reviewed("echo $N > a.txt", BLOCK);
+    sandbox.run(&RUN_FLEET).exits(2).says("a failed: still blocked");
+    assert_eq!(sandbox.merged(), [""; 0]);
+
+    let sandbox = reviewed(DO_TASK, "echo Hm.");
+    sandbox.run(&RUN_FLEET).exits(2).says("a parked: green, but it could not be reviewed");
+    assert_eq!(sandbox.merged(), [""; 0]);
+    sandbox.script("judge", PASS).run(&RUN_FLEET).exits(0);
+    assert_eq!(sandbox.lines("launches").len(), 1);
+}

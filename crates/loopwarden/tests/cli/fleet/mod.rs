@@ -1,0 +1,75 @@
+//! `loopwarden fleet`, with scripted agents in real terminals.
+
+mod gate;
+mod planning;
+mod recovery;
+#[cfg(target_os = "linux")]
+mod soak;
+mod steering;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A sandbox whose mission is the one task `a`.
+fn one_task(keys: Value, script: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.mission([task("a", &[])], keys).script("terminal", script);
+    sandbox
+}
+
+#[test]
+fn tasks_land_in_order_and_leave_nothing_behind() {
+    let sandbox = Sandbox::new();
+    sandbox.mission([task("c", &["a", "b"]), task("a", &[]), task("b", &["a"])], json!({}));
+    sandbox.script("terminal", &format!("setsid sleep 120 & echo $! >> $SCENE/pids; {DO_TASK}"));
+    sandbox.write("sum.txt", "mine\n");
+    sandbox
+        .run(&RUN_FLEET)
+        .exits(0)
+        .says("3 of 3 tasks merged")
+        .says("without your uncommitted changes");
+    assert_eq!(sandbox.merged(), ["a", "b", "c"]);
+    assert_eq!(
+        sandbox.sh(
+            "git status -sb; git worktree list | wc -l; git for-each-ref --format='%(refname)'"
+        ),
+        "## main\n M sum.txt\n1\nrefs/heads/loopwarden/m\nrefs/heads/main\n"
+    );
+    assert_eq!(sandbox.survivors(), [""; 0]);
+
+    let history: Value =
+        serde_json::from_str(&sandbox.run(&["history", "--job", "m", "--json"]).stdout).unwrap();
+    let outcomes: Vec<_> = history.as_array().unwrap().iter().map(|run| &run["outcome"]).collect();
+    assert_eq!(outcomes, ["ok"; 3]);
+    sandbox.run(&["check"]).exits(0);
+    sandbox.run(&RUN_FLEET).exits(0);
+    assert_eq!(sandbox.lines("launches").len(), 3);
+}
+
+#[test]
+fn a_mission_that_cannot_start_says_why_and_makes_no_branch() {
+    for (keys, words) in [
+        (json!({"command": ["no-such-agent"]}), "not found on PATH"),
+        (json!({"max_cost_usd": 5}), "cannot be enforced"),
+        (json!({"review_gate": true}), "set review_runtime"),
+        (json!({"review_gate": true, "review_runtime": "codex"}), "codex was not found"),
+        (json!({"slot": 2}), "unknown field `slot`"),
+    ] {
+        let sandbox = one_task(keys, DO_TASK);
+        sandbox.run(&RUN_FLEET).exits(1).says(words);
+        assert_eq!(sandbox.sh("git branch"), "* main\n");
+    }
+    let sandbox = one_task(json!({}), DO_TASK);
+    sandbox.sh("git switch -qc loopwarden/m");
+    sandbox.run(&RUN_FLEET).exits(1).says("is checked out in");
+    sandbox.run(&["fleet", "run", "none.toml"]).exits(1).says("fleet plan");
+}
+
+#[test]
+fn a_mission_saved_on_windows_runs() {
+    let sandbox = one_task(json!({"setup": "true\ntrue\n"}), DO_TASK);
+    let text = format!("\u{feff}{}", sandbox.read(RUN_FLEET[2]).replace('\n', "\r\n"));
+    sandbox.write(RUN_FLEET[2], text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    sandbox.run(&RUN_FLEET).exits(0);
+}
