@@ -40,7 +40,10 @@ pub struct Name {
     pub stamp: Option<Stamp>,
     /// Such as `iteration-3.log`.
     pub numbers_a_run: bool,
-    holds_errors: bool,
+    /// Such as `agent_3fa9c21.log`, which says nothing of its age.
+    pub has_id: bool,
+    /// It goes with the file before it that has the same stem.
+    is_twin: bool,
     extension: String,
 }
 
@@ -100,10 +103,19 @@ impl Name {
             rotation: digits.parse().ok().filter(|_| rotated),
             stamp,
             numbers_a_run,
-            holds_errors: paired
+            has_id: words.iter().any(|word| is_id(word)),
+            is_twin: paired
                 && words.iter().chain([&extension]).any(|word| ERROR_WORDS.contains(word)),
             extension: extension.to_owned(),
         }
+    }
+
+    /// The name of a file in a folder that holds one wake.
+    fn in_wake(path: &Path) -> Option<Name> {
+        let folder = path.parent()?.file_name()?.to_string_lossy();
+        let name = Name::of(&format!("{folder}.log"));
+        let is_wake = name.numbers_a_run || name.stamp.as_ref().is_some_and(Stamp::is_full);
+        is_wake.then_some(Name { is_twin: true, ..name })
     }
 
     /// Sorts oldest first: numbers by value, and rotations before the live file.
@@ -118,9 +130,21 @@ impl Name {
             Some(date) => i128::from(date),
             None => i128::MAX,
         };
-        (pieces.map(piece).collect(), rotation, self.holds_errors)
+        (pieces.map(piece).collect(), rotation, self.is_twin)
     }
 }
+
+/// A commit's hash, or the like.
+fn is_id(word: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| word.as_bytes().iter().any(test);
+    word.len() >= 6
+        && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+}
+
+/// A log that was found, with its size, and whether it lies in the folder of one wake.
+type Found = (PathBuf, Option<u64>, bool);
 
 /// The families under `paths`, and the paths that could not be listed.
 pub fn list(paths: &[PathBuf], unaided: bool) -> (Vec<Family>, Vec<(Arc<Path>, String)>) {
@@ -132,14 +156,16 @@ pub fn list(paths: &[PathBuf], unaided: bool) -> (Vec<Family>, Vec<(Arc<Path>, S
         }
     }
     // `latest.log` is often a link to a file that is listed anyway.
-    files.sort_by_cached_key(|(path, _)| path.is_symlink());
-    files.retain(|(path, _)| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
+    files.sort_by_cached_key(|(path, ..)| path.is_symlink());
+    files.retain(|(path, ..)| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
     let mut families: Vec<Vec<LogFile>> = Vec::new();
     let mut places = HashMap::new();
-    for (order, (path, size)) in files.iter().enumerate() {
-        let file = LogFile::new(path, order, *size);
-        let place =
-            *places.entry((path.parent(), file.name.family.clone())).or_insert(families.len());
+    for (order, (path, size, in_wake)) in files.iter().enumerate() {
+        let (mut file, mut folder) = (LogFile::new(path, order, *size), path.parent());
+        if let Some(name) = Name::in_wake(path).filter(|_| *in_wake) {
+            (file.name, folder) = (name, folder.and_then(Path::parent));
+        }
+        let place = *places.entry((folder, file.name.family.clone())).or_insert(families.len());
         families.resize_with(families.len().max(place + 1), Vec::new);
         families[place].push(file);
     }
@@ -148,10 +174,15 @@ pub fn list(paths: &[PathBuf], unaided: bool) -> (Vec<Family>, Vec<(Arc<Path>, S
 
 fn family(mut files: Vec<LogFile>) -> Family {
     files.sort_by_cached_key(|file| file.name.age());
+    let says_its_age = |file: &LogFile| file.is_one_of_a_series() || file.name.is_twin;
+    if files.iter().any(|file| file.name.has_id) && !files.iter().any(says_its_age) {
+        files.sort_by_cached_key(|file| fs::metadata(&file.path).and_then(|it| it.modified()).ok());
+        files.iter_mut().for_each(|file| file.name.has_id = true);
+    }
     let mut parts: Vec<Vec<LogFile>> = Vec::new();
     for file in files {
         match parts.last_mut() {
-            Some(part) if file.name.holds_errors && part[0].name.stem == file.name.stem => {
+            Some(part) if file.name.is_twin && part[0].name.stem == file.name.stem => {
                 part.push(file)
             }
             _ => parts.push(vec![file]),
@@ -160,27 +191,21 @@ fn family(mut files: Vec<LogFile>) -> Family {
     Family { parts }
 }
 
-/// A path's files, with their sizes.
-fn expand(path: &Path, unaided: bool) -> io::Result<Vec<(PathBuf, Option<u64>)>> {
+/// A path's files. A folder with none of its own may have a folder for each wake.
+fn expand(path: &Path, unaided: bool) -> io::Result<Vec<Found>> {
     if path == Path::new("-") {
-        return Ok(vec![(path.into(), None)]);
+        return Ok(vec![(path.into(), None, false)]);
     }
     let metadata = fs::metadata(path)?;
     if !metadata.is_dir() {
-        return Ok(vec![(path.into(), metadata.is_file().then_some(metadata.len()))]);
+        return Ok(vec![(path.into(), metadata.is_file().then_some(metadata.len()), false)]);
     }
-    let mut found = Vec::new();
-    for entry in fs::read_dir(path)? {
-        let entry = entry?;
-        let name = Name::of(&entry.file_name().to_string_lossy());
-        let extension = name.extension.as_str();
-        let is_more = MORE_EXTENSIONS.contains(&extension)
-            || (extension == "json" && (name.stamp.is_some() || name.numbers_a_run));
-        if EXTENSIONS.contains(&extension) || (unaided && is_more) {
-            // A file that cannot be examined stays in, so that reading it reports why.
-            match fs::metadata(entry.path()) {
-                Ok(metadata) if !metadata.is_file() => {}
-                metadata => found.push((entry.path(), Some(metadata.map_or(1, |it| it.len())))),
+    let mut found = logs_in(path, unaided, false)?;
+    if found.is_empty() && unaided {
+        for entry in fs::read_dir(path)? {
+            let folder = entry?.path();
+            if folder.is_dir() && Name::in_wake(&folder.join("log")).is_some() {
+                found.extend(logs_in(&folder, unaided, true)?);
             }
         }
     }
@@ -188,5 +213,27 @@ fn expand(path: &Path, unaided: bool) -> io::Result<Vec<(PathBuf, Option<u64>)>>
         return Err(io::Error::other("it holds no .log or .txt file; name the files themselves"));
     }
     found.sort();
+    Ok(found)
+}
+
+fn logs_in(folder: &Path, unaided: bool, in_wake: bool) -> io::Result<Vec<Found>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = Name::of(&entry.file_name().to_string_lossy());
+        let extension = name.extension.as_str();
+        let is_more = MORE_EXTENSIONS.contains(&extension)
+            || (extension == "json" && (in_wake || name.stamp.is_some() || name.numbers_a_run));
+        let is_input = in_wake && name.stem.to_ascii_lowercase().contains("prompt");
+        if !is_input && (EXTENSIONS.contains(&extension) || (unaided && is_more)) {
+            // A file that cannot be examined stays in, so that reading it reports why.
+            match fs::metadata(entry.path()) {
+                Ok(metadata) if !metadata.is_file() => {}
+                metadata => {
+                    found.push((entry.path(), Some(metadata.map_or(1, |it| it.len())), in_wake));
+                }
+            }
+        }
+    }
     Ok(found)
 }

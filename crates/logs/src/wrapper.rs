@@ -40,14 +40,15 @@ lazy_regex! {
         r"|(error|warn|warning): (the )?", subjects!(), r"|completed (at|all)|all tasks|promise>)\b",
     );
     EXIT_CODE = concat!(
-        r"\b(?:rc|exit(?:ed)?(?: with)?(?: error| non-?zero)?(?: exit)?[ _]?(?:code|status)?",
-        r"|(?:return|error)[ _]?code|with (?:code|status)|returned|status=|code=)[ =:(\x22]{0,3}(-?\d{1,3})\b",
+        r"(?:(?:\b|_)(?:rc|exit(?:ed)?(?: with)?(?: error| non-?zero)?(?: exit)?[ _-]?(?:code|status)?",
+        r"|(?:return|error)[ _]?code|errorlevel|with (?:code|status)|returned|status=|code=|código)",
+        r"|退出码|返回码|終了コード)(?:[ =:(\x22]|：){0,3}(-?\d{1,3})\b",
     );
     TIMED_OUT = concat!(
         r"timed out|timeout (reached|exceeded|expired|after)|(result|status|reason)\W+timeout",
-        r"|^timeout($|[^:=])|\(timeout\)|killed (by|after|on) (the )?timeout",
+        r"|^timeout($|[^:=])|[|,\t] *timeout *([|,\t]|$)|\(timeout\)|killed (by|after|on) (the )?timeout",
     );
-    FAILED = r"\b(failed|failure|crashed|aborted|errored|killed)\b|error occurred|with (an )?errors?\b|(status|result)\W+(error|fail)|失敗|失败";
+    FAILED = r"\b(failed|failure|crashed|aborted|errored|killed)\b|error occurred|[|,\t] *(error|fail) *([|,\t]|$)|^(error|fail) *[|,\t]|with (an )?errors?\b|(status|result)\W+(error|fail)|失敗|失败";
     NOT_FAILED = r"\b(0|no) (fail|error)\w*|\bfail\w*[=:] ?0\b";
     SUCCEEDED = r"\bsuccess|\bsucceeded\b|(status|result)\W+ok\b";
     FINISHED = r"\b(complete|completed|finished|done|ended)\b";
@@ -288,7 +289,10 @@ fn event_status(event: &Value, is_marker: bool, line: &[u8]) -> Option<Status> {
     let code = field(EXIT_FIELDS).and_then(number).map(|code| code as i32);
     let name = text(&["event", "type", "msg", "message"]);
     let is_result = name == "result" || matches!(name, "turn.completed" | "turn.failed");
-    if !is_marker && !is_result && code.is_none() {
+    // Loggers name an error's level, or number it from 50.
+    let is_grave = event["level"].as_u64().is_some_and(|level| level >= 50)
+        || GRAVE.is_match(text(&["level", "severity"]).to_ascii_uppercase().as_bytes());
+    if !is_marker && !is_result && !is_grave && code.is_none() {
         return None;
     }
     // An agent's `result` is its answer; a wrapper's is a verdict.
@@ -300,6 +304,7 @@ fn event_status(event: &Value, is_marker: bool, line: &[u8]) -> Option<Status> {
     let said = if flag(&["timedOut", "timed_out"]) == Some(true) || TIMED_OUT.is_match(verdict) {
         Said::TimedOut
     } else if code.is_some_and(|code| code != 0)
+        || is_grave
         || FAILED.is_match(verdict)
         || flag(&["is_error"]) == Some(true)
         || flag(&["ok", "success"]) == Some(false)

@@ -12,7 +12,7 @@ pub const ANCHORS: &[&str] = &[
     "limit", "quota", "credit", "balance", "billing", "payment", "spend", "subscri", " usage",
     "allowance", "upgrade", "overload", "capacity", "demand", "unavailable", "exhausted", "exceed",
     "too l", "too m", "throttl", "context", "auth", "api key", "api_key", "api-key", "credential",
-    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "overflow", "maximum ", "revoked", "disabled", "reset", "too q", " free", "trial", "http 4", "please", "try again",
+    "login", "log in", "logged", "sign in", "signed", "s token", "h token", "overflow", "maximum ", "revoked", "disabled", "reset", "too q", " free", "trial", "premium", "top up", "http 4", "please", "try again",
     "funds", "error", "exception", "failed", "\"result\"", "run_result", "turn.com", "上限", "制限",
 ];
 
@@ -31,50 +31,56 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Credit, r"no payment method|budget has been exceeded|key with a higher \w* ?limit"),
     (Credit, r"to use [^.]* plan, upgrade to|not subscribed to|requires? an? (\w+ ){0,2}subscription"),
     (Credit, r"subscription (is |has )?(required|expired|inactive|not active)"),
+    (Credit, r"(doesn't|does not|don't) have any credits|(add|buy|purchase) (more )?credits to (continue|keep)"),
+    (Credit, r"(payment|invoice|account) is (past due|overdue)|\barrearage\b|余额不足|残高.*不足"),
     // A conversation that no longer fits.
     (Context, r"(prompt|input|conversation|context|history)( \w+)? (is |was )?too (long|large)"),
     (Context, r"context[ _]?(window|length|limit|size)[ _]?(is |was |has been |limit )?(exceeded|reached|full|exhausted|(has )?overflowed)"),
     (Context, r"(exceed(s|ed)?|out of room in|too (long|large) for|reached) (\S+ ){0,5}context[ _](window|length|limit|size)"),
     (Context, r"maximum (context|prompt) length is|context exceeds|context ?overflow ?error|hit a token limit"),
     (Context, r"(prompt|input) tokens?( count)? (\S+ ){0,2}(have )?exceed(s|ed)? (\S+ ){0,2}(limit|max\w*)"),
-    (Context, r"exceed(s|ed)? (the )?(model('s)? )?(max(imum)? )?(token limit|number of tokens)"),
+    (Context, r"exceed(s|ed)? (the )?(model('s)? )?(max(imum)? )?(token limit|number of tokens|(message|input) tokens)"),
+    (Context, r"range of input length should be"),
     // A plan's allowance, named by its period or its kind.
     (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) (\S+ ){0,3}(usage|session|hourly|daily|weekly|monthly|\w+-hour|free|plan|premium) (\S+ ){0,3}(limits?|quota|allowance)"),
-    (UsageLimit, r"(usage|session|hourly|daily|weekly|monthly|\w+-hour|plan|free|subscription|opus|sonnet)[ _](\w+ )?(limit|quota)s?[ _](is |was |has been )?(reached|exceeded|exhausted|hit)"),
-    (UsageLimit, r"out of (\w+ )?usage|out of free (messages|requests)|free (usage|tier) (exceeded|exhausted)|usagelimit\w*|terminalquotaerror"),
+    (UsageLimit, r"(usage|session|hourly|daily|weekly|monthly|\w+-hour|plan|free|subscription|opus|sonnet)[ _](\w+ )?(limit|quota|cap|allowance)s?[ _](is |was |has been )?(reached|exceeded|exhausted|hit|spent|used up)"),
+    (UsageLimit, r"(limit|quota) for (today|(this|the) (day|week|month)) (is |has been )?(reached|exceeded|used up)"),
+    (UsageLimit, r"out of (\w+ )?usage|out of (free|premium|fast) (messages|requests)|free (usage|tier) (exceeded|exhausted)|usagelimit\w*|terminalquotaerror"),
     (UsageLimit, r"(wait for|your) (usage )?limit (to|will) reset|(have|has) no quota"),
-    (UsageLimit, r"使用量.*(上限|制限)|上限に達"),
+    (UsageLimit, r"使用量.*(上限|制限)|上限に達|达到.*(上限|限额)"),
     // Too many requests just now. A long stated wait turns any of these into a usage limit.
     (Overloaded, r"no capacity available|resource_capacity_exceeded"),
     (RateLimit, r"rate[ _-]?limit(s| is| was| has been)?[ _](exceeded|reached|hit)|rate[ _-]limited"),
     (RateLimit, r"(hit|reached|exceed(s|ed)?) (\S+ ){0,4}rate[ -]limits?|rate_?limit_?(error|exception)"),
     (RateLimit, r"too many (concurrent )?(requests|tokens)|throttling_?(exception|error)|rate exceeded"),
     (RateLimit, r"(request|requests) (was|were|is being|are being) throttled|limiting requests"),
+    (RateLimit, r"(rejected|refused|blocked) due to rate.limit|\b[rt]pm (limit )?(reached|exceeded)|(reached|exceeded) (\w+ ){0,2}[rt]pm\b"),
     (RateLimit, r"resource[ _](has been )?exhausted|exhausted your capacity|レート制限"),
     (RateLimit, r"(tokens|requests) per (min|minute|second) (limit|\(|exceeded)|concurrency limit (reached|exceeded)"),
     (Credit, r"check your plan and billing"),
-    (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) your (\S+ ){0,4}(limits?|quota|allowance|usage|tokens?)"),
+    (UsageLimit, r"(hit|reached|exceeded|exhausted|used up|used all( of)?) your (\S+ ){0,4}(limits?|quota|allowance|allocation|budget|usage|tokens?)"),
     (UsageLimit, r"quota[ _]?(is |was |has been )?(exceeded|exhausted|reached|used up|depleted)|out of quota"),
     (Context, r"request[ _]too[ _]large|token limit (exceeded|reached)"),
     // The provider's own trouble.
     (Overloaded, r"overloaded(_error| errors|$|[.,:;)\x22]| -| ·| right now| or )|overloadederror"),
-    (Overloaded, r"(at|over) capacity|capacity (constraints|exceeded)"),
+    (Overloaded, r"(at|over) capacity($|[^ ]| [^a-z]| (right|now|at|for|and|due|please))|capacity (constraints|exceeded)"),
     (Overloaded, r"experiencing (\w+ )?(high|heavy) (demand|load|traffic)|high demand for"),
-    (Overloaded, r"(model|provider|api|claude|codex|gemini) is (temporarily |currently )?unavailable|serviceunavailable(error|exception)"),
+    (Overloaded, r"(model|provider|api|claude|codex|gemini) is (temporarily |currently )?(unavailable|too busy)|serviceunavailable(error|exception)"),
     // A login or a key.
     (Auth, r"(invalid|incorrect|missing|no|expired|wrong)[ _](\w+ )?(x-)?api[ _-]?key"),
     (Auth, r"api[ _-]?key (\S+ ){0,3}?(not (valid|set|found|configured)|invalid|missing|expired|rejected|required|revoked)"),
     (Auth, r"(missing|must (specify|set)|set an auth method|please set) [^.]*(_api_key|auth method)\w*"),
     (Auth, r"missing environment variable: \W?\w*(key|token)\b"),
     (Auth, r"not (logged|signed) in|not authenticated|unauthenticated|unauthorized"),
-    (Auth, r"(authentication|authorization|login)[ _]?(is )?(error|failed|required|expired)"),
+    (Auth, r"(authentication|authorization|login)[ _]?(is )?(error|failed|fails,|required|expired)"),
     (Auth, r"(failed|unable|not able) to (authenticate|log ?in|sign in|refresh (\w+ )?token)|token refresh failed"),
     (Auth, r"(invalid|missing|no|expired) (auth\w* |valid )(credentials?|information|header)|no credentials found"),
     (Auth, r"could not (load|resolve) (the default )?(credentials|authentication)"),
     (Auth, r"(oauth|access|refresh|auth\w*) (token|session) (\w+ ){0,3}(expired|revoked|invalid(ated)?|used|refreshed)"),
-    (Auth, r"invalid_grant|invalid (oauth|bearer|access) token"),
+    (Auth, r"invalid_grant|invalid (oauth|bearer|access|auth) token|(didn't|did not) provide an api key"),
     (Auth, r"please (run|use) \W?(\S+ ){0,2}/?login|(log|sign) in again|please (log ?in|sign in|re-?authenticate)"),
-    (Auth, r"(organization|account) has been (disabled|revoked)"),
+    (Auth, r"(organization|account|allocation|access) has been (disabled|revoked|suspended|deactivated)"),
+    (Auth, r"organization has disabled|credential is only authorized|(session|token) (has )?expired\. run \W?\w+ (auth )?login"),
 ];
 
 /// Subjects that name the signal of a wording never seen before. They count only in an agent's
@@ -85,7 +91,7 @@ pub const SUBJECTS: &[(Signal, &str)] = &[
     (Credit, r"\bcredits?\b|billing|top[ -]up|recharge|\bbalance\b|\bpayment\b|\bfunds\b"),
     (Auth, r"\b(sign|log)(g?ing|g?ed)?[ -]?in\b|credentials|authenticat|api key|token (\w+ ){0,2}expired"),
     (RateLimit, r"too (quickly|fast|frequent)|slow down|throttl|rate[ -]?limit|concurren"),
-    (UsageLimit, r"\bquota\b|\ballowance\b|\busage\b|\b(plan|your|request|message) limits?\b|limit reached|the limit for|free trial"),
+    (UsageLimit, r"\bquota\b|\ballowance\b|\busage\b|\byour (\w+ )?plan\b|\b(plan|your|request|message) limits?\b|limit reached|the limit for|free trial"),
     (Overloaded, r"(server|service|model|provider)s?\b.*\b(busy|unavailable|overloaded|had an error)"),
     (Overloaded, r"internal (server )?error|service unavailable|bad gateway|upstream error|(high|heavy) load"),
     (Overloaded, r"error (occurred )?while processing your request"),
@@ -93,9 +99,10 @@ pub const SUBJECTS: &[(Signal, &str)] = &[
 
 /// What a refusal tells its reader to do or to expect.
 pub const ADVICE: &str = concat!(
-    r"please (try|retry|wait|slow|check your|upgrade|add|recharge|top|contact|reduce|use|switch|log|sign|re-)",
+    r"please (try (again|later|an?|in|after)\b|retry|wait|slow|check your|upgrade|add|recharge|top|contact|reduce|use|switch|log|sign|re-)",
     r"|(^|[.,;:-] |or )(try again|upgrade (to|your)|purchase|sorry)|(·|∙|\.|it|will) (resets?|renews?) (at|on|in|\d)",
-    r"|please adjust|you can retry|come back (later|tomorrow)",
+    r"|please adjust|you can retry|come back (later|tomorrow)|ask (your|an) (admin|owner)",
+    r"|(top up|recharge|add funds) to (continue|keep)|you need to re-?authenticate",
     // Providers address their reader; agents and other programs seldom do.
     r"|^(you|your|you've|you're)\b[^.]*\b(exceed(s|ed)|exhausted|reached|ended|expired|must|depleted|suspended)\b",
 );
@@ -132,6 +139,8 @@ pub const THIRD_PARTY: &str = concat!(
     r"|calling the (describe|list|get|put|create|update|delete)\w+ operation|exceeded for \d+\.\d+\.\d+",
     r"|\b(disk|storage|heap|memory|stack|recursion|thread|file size|upload) (\w+ )?(quota|limit)",
     r"|\b(smtp|stripe|twilio|slack|sendgrid|postgres\w*|mysql|redis|mongo\w*|webhook|database|vercel|netlify)\b",
+    r"|\b(firebase|wrangler|heroku|supabase|flyctl|gh auth|npm|pulumi) login|\(gcloud\.|crates\.io|pypi|npmjs",
+    r"|^[ew]: failed to fetch|\b(varchar|for gas|sqlite\w*)\b",
     r#"|"(get|post|put|patch|delete) /|\b(get|post|put|patch|delete) (/|https?://(localhost|127))"#,
 );
 
@@ -142,10 +151,14 @@ pub const CONTENT: &str = concat!(
     // Statements.
     r"|^(raise|throw|return|const|let|var|def|fn|func|class|if|elif|else|case|catch|except|import|from|assert\w*|pub|export|echo)\b.*[(={:;\x22]",
     r"|^[\w.\[\]]+ [:+]?= |^[\w.:!]+\([\x22'`]|(;|=> ?\{|\) \{)$|^\w+: [\x22'].*[\x22'],$",
+    // Keys of translations.
+    r"|^(errors?|messages?|alerts?)\.[a-z_.]+ ?[:=] ",
     // Tests.
+    r"|^(scenario|feature|given|then|(test )?case \d+|step \d+): |^\[[x ]\] |\((done|fixed)\)$",
     r"|^(✓|✔|√|(not )?ok \d|(pass|fail)(ed)? \S*[/.]|test \S+ \.\.\.|=== run|(expected|received|actual)\b|e {1,3}\w)",
     r"|\w::test|\b(passed|skipped)( \[.*)?$|assertionerror|\bexpect\(|::unwrap\(|\(\d+ ?ms\)$",
     // Commits, search hits and compiler messages.
+    r"|^(closes|fixes|resolves|issue|pr) #?\d+\b",
     r"|^(commit |\[\S+ )?[0-9a-f]{7,40}\]? [a-z(]|^merge |^(fix|feat|chore|docs|test|refactor)(\(.*\))?!?: ",
     r"|^[\w./-]+\.[a-z]\w*[:(]\d+[:,)]|^\d+(:|→|\|)\s*[^\d{ ]|^error( ts\d|\[e\d)|^warning: unused",
 );

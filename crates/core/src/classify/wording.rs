@@ -58,7 +58,7 @@ pub fn find(folded: &[u8]) -> Option<Range<usize>> {
 
 /// Where a refusal is first named, without a word of its having happened.
 pub fn find_mention(folded: &[u8]) -> Option<Range<usize>> {
-    MENTION.find(folded).map(|found| found.range())
+    MENTION.find(folded).filter(|_| !FOREWARNING.is_match(folded)).map(|found| found.range())
 }
 
 /// Where a line in unknown words gives the advice that comes with a refusal.
@@ -120,7 +120,7 @@ pub fn signal_of_status(status: u16) -> Option<Signal> {
         402 => Some(Signal::Credit),
         413 => Some(Signal::Context),
         429 => Some(Signal::RateLimit),
-        500 | 502..=504 | 529 => Some(Signal::Overloaded),
+        500 | 502..=504 | 520..=524 | 529 => Some(Signal::Overloaded),
         _ => None,
     }
 }

@@ -11,12 +11,18 @@ use serde_json::Value;
 use super::Candidate;
 use super::tokens::{END_WORDS, START_WORDS, STRONG_UNITS};
 use crate::markers::Layout;
+use crate::stamp;
 use crate::wrapper::EXIT_FIELDS;
 
 lazy_regex! {
     UNIT_START = r" systemd\[\d+\]: (Starting|Started) (.+?)\.*$";
     STEP = r"##\[group\](Run .*)";
     AGENT = r"(?i)claude|codex|gemini|opencode|aider|cline|copilot|ralph|\bagent|agent\b";
+    ROW = concat!(
+        r"(?i)^[\[(\x22]?[0-9].*[|,\t] *(?:ok|success|succeeded|done|completed?|pass(?:ed)?|skipped",
+        r"|fail(?:ed|ure)?|error|timeout|timed out) *(?:[|,\t]|$)",
+    );
+    GOOD_VERDICT = r"(?i)[|,\t] *(ok|success|succeeded|done|completed?|pass(ed)?) *([|,\t]|$)";
 }
 
 fn holds(line: &[u8], text: &str) -> bool {
@@ -120,40 +126,69 @@ pub fn events(sample: &[&[u8]]) -> Option<Candidate> {
     };
     let ((key, name), runs) = starts.into_iter().max_by_key(rank)?;
     let words = words(&name);
-    let event = |parts: Vec<String>| {
-        format!(r#"^\{{.*"{key}": ?"(?i:[\W_\d]*{}[\W_\d]*)""#, parts.join(r"[\W_\d]*"))
-    };
+    const BETWEEN: &str = r"[\W_\d]*";
+    let event = |name: String| format!(r#"^\{{.*"{key}": ?"(?i:{BETWEEN}(?:{name}){BETWEEN})""#);
     let ending = format!("(?:{}|error|timeout|skip|skipped)", END_WORDS.join("|"));
     let or_ending = |word: &String| {
         if START_WORDS.contains(&word.as_str()) { ending.clone() } else { escape(word) }
     };
-    let end = event(words.iter().map(or_ending).collect());
+    // "Starting agent run" may end as "Finished agent run" or as "Agent run completed".
+    let subject = words.iter().filter(|word| !START_WORDS.contains(&word.as_str()));
+    let verb_last: Vec<String> = subject.map(|word| escape(word)).chain([ending.clone()]).collect();
+    let in_place: Vec<String> = words.iter().map(or_ending).collect();
+    let end =
+        event(format!("{}|{}(?: successfully)?", in_place.join(BETWEEN), verb_last.join(BETWEEN)));
     let has_ends = regex::bytes::Regex::new(&end)
         .is_ok_and(|end| sample.iter().any(|line| end.is_match(line)));
     Some(Candidate {
         words: format!("JSON events named \"{}\"", one_line(&name, 40)),
         layout: if has_ends { Layout::Pairs } else { Layout::Starts },
-        start: Some(event(words.iter().map(|word| escape(word)).collect())),
+        start: Some(event(words.join(BETWEEN))),
         end: has_ends.then_some(end),
         needles: vec![format!("\"{key}\":")],
         runs,
     })
 }
 
-/// A wrapper that logs one JSON record for each run, with its exit code.
+/// A wrapper that logs one JSON record for each run, with its exit code or its verdict.
 pub fn records(sample: &[&[u8]]) -> Option<Candidate> {
     let objects = sample.iter().filter(|line| line.starts_with(b"{\""));
     let objects: Vec<Value> =
         objects.filter_map(|line| serde_json::from_slice(line).ok()).collect();
     let with = |field: &&str| objects.iter().filter(|record| !record[field].is_null()).count();
-    let field = EXIT_FIELDS.iter().copied().max_by_key(with)?;
+    let is_usual = |field: &&str| with(field) * 2 > objects.len();
+    // An agent's own events have a status too, and a type.
+    let gives_verdict = |field: &&str| {
+        let untyped = objects.iter().filter(|record| record["type"].is_null());
+        let mut values = untyped.filter_map(|record| record[field].as_str());
+        values.any(|value| GOOD_VERDICT.is_match(format!(",{value}").as_bytes()))
+    };
+    let verdicts = ["status", "outcome", "result"].into_iter().filter(gives_verdict);
+    let field =
+        EXIT_FIELDS.iter().copied().max_by_key(with).into_iter().chain(verdicts).find(is_usual)?;
     let (runs, mark) = (with(&field), format!("\"{field}\":"));
-    (runs * 2 > objects.len()).then(|| Candidate {
+    Some(Candidate {
         words: "one JSON record for each run".into(),
         layout: Layout::Ends,
         start: None,
         end: Some(format!(r"^\{{.*{mark}")),
         needles: vec![mark],
+        runs,
+    })
+}
+
+/// A table with a row for each run: its time first, and its verdict in a column of its own.
+pub fn table(sample: &[&[u8]]) -> Option<Candidate> {
+    let rows = || sample.iter().filter(|line| !line.is_empty());
+    let runs = rows().filter(|line| ROW.is_match(line) && stamp::find(line).is_some()).count();
+    // A log of nothing but errors has a column of levels, and no verdicts.
+    let has_success = || rows().any(|line| GOOD_VERDICT.is_match(line));
+    (runs > 1 && runs * 4 >= (rows().count() - 1) * 3 && has_success()).then(|| Candidate {
+        words: "one row for each run".into(),
+        layout: Layout::Ends,
+        start: None,
+        end: Some(ROW.as_str().to_owned()),
+        needles: Vec::new(),
         runs,
     })
 }

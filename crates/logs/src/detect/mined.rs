@@ -54,8 +54,7 @@ struct Shape<'a> {
 
 /// The best reading, and one nearly as good that counts other runs.
 pub fn candidates(sample: &[&[u8]]) -> (Option<Mined>, Option<Candidate>) {
-    let sightings: Vec<Sighting> =
-        sample.iter().enumerate().filter_map(|(index, line)| sight(index, line)).collect();
+    let sightings: Vec<Sighting> = (0..sample.len()).filter_map(|at| sight(sample, at)).collect();
     let (starts, ends) = (shapes(&sightings, Role::Start), shapes(&sightings, Role::End));
     let mut ends: Vec<&Shape> =
         ends.iter().filter(|end| end.is_framed(sample) || end.gives_code()).collect();
@@ -101,7 +100,12 @@ pub fn candidates(sample: &[&[u8]]) -> (Option<Mined>, Option<Candidate>) {
     (Some(Mined { candidate, is_sure: score >= SURE, is_counted }), rival)
 }
 
-fn sight(index: usize, line: &[u8]) -> Option<Sighting<'_>> {
+fn is_rule(line: &[u8]) -> bool {
+    line.trim_ascii().len() >= 3 && wrapper::is_blank(line)
+}
+
+fn sight<'a>(sample: &[&'a [u8]], index: usize) -> Option<Sighting<'a>> {
+    let line = sample[index];
     let is_content = line.starts_with(b"{") || line.starts_with(b"     ") && !line.contains(&b'/');
     if line.len() > LONGEST_LINE || is_content || !CUE.is_match(line) {
         return None;
@@ -118,7 +122,11 @@ fn sight(index: usize, line: &[u8]) -> Option<Sighting<'_>> {
     let Some(first) = cues.into_iter().flatten().min() else {
         // A time alone, or in a frame with a name.
         let stamp = tokens.iter().position(|(token, _)| *token == Token::Stamp)?;
-        let framed = matches!(tokens[0].0, Token::Mark(_, true)) && words_before(tokens.len()) <= 4;
+        let rule_at =
+            |at: Option<usize>| at.and_then(|at| sample.get(at)).is_some_and(|it| is_rule(it));
+        let is_title = rule_at(index.checked_sub(1)) && rule_at(Some(index + 1));
+        let framed = (is_title || matches!(tokens[0].0, Token::Mark(_, true)))
+            && words_before(tokens.len()) <= 4;
         let fits = framed
             || tokens.iter().all(|(token, _)| matches!(token, Token::Stamp | Token::Mark(..)));
         return fits.then(|| Sighting {
@@ -200,7 +208,6 @@ impl Shape<'_> {
     }
 
     fn is_ruled(&self, sample: &[&[u8]]) -> bool {
-        let is_rule = |line: &[u8]| line.trim_ascii().len() >= 3 && wrapper::is_blank(line);
         let above = self.first().index.checked_sub(1).map(|index| sample[index]);
         let drawn = |(token, text): &(Token, &str)| match token {
             Token::Mark(mark, rule) => *rule && *mark != '.' && (text.len() > 2 || *mark == '='),
@@ -212,7 +219,9 @@ impl Shape<'_> {
 
     /// Whether it looks written by a program rather than by the agent.
     fn is_framed(&self, sample: &[&[u8]]) -> bool {
-        self.first().number.is_some()
+        // An agent too says "Task 3 done", and then goes on to tell of it.
+        let words = self.first().tokens.iter().filter(|(token, _)| token.is_word()).count();
+        self.first().number.is_some_and(|(_, strong)| strong || words <= 7)
             || self.first().tokens.iter().any(|(token, _)| *token == Token::Stamp)
             || self.is_ruled(sample)
             || self.key[0] == Token::Mark('[', false)
@@ -238,11 +247,13 @@ impl Shape<'_> {
         let (timed, ruled) = (self.is_timed(sample), self.is_ruled(sample));
         let has_verb = self.key.iter().any(Token::is_start);
         let is_bare = !self.first().tokens.iter().any(|(token, _)| token.is_word());
+        // Attempts that are counted anew again and again are the retries within a run.
+        let retries = self.names(&["attempt"]) && numbers.iter().filter(|&&it| it == 1).count() > 1;
         let points = [
             (strong, 2),
             (self.names(STRONG_UNITS), 1),
-            (self.has_subject(), 2),
-            (steps * 2 >= count, 2),
+            (self.has_subject() && !retries, 2),
+            (steps * 2 >= count && !retries, 2),
             (has_verb, 2),
             (timed, 2),
             (ruled, 2),
@@ -267,15 +278,15 @@ impl Shape<'_> {
                 |line: &&Sighting| self.lines.partition_point(|start| start.index < line.index);
             let ended =
                 end.lines.iter().map(run_of).filter(|&run| run > 0).collect::<BTreeSet<_>>().len();
-            let shared = end
-                .key
-                .iter()
-                .filter(|token| matches!(token, Token::Word(_)) && self.key.contains(token));
+            let words = || end.key.iter().filter(|token| matches!(token, Token::Word(_)));
+            let shared = words().filter(|token| self.key.contains(token)).count();
+            // Seen once, in words of its own, it may name one run's task and end no other.
+            let recurs = ended > 1 || shared > 0 || words().count() < 2 || self.lines.len() < 3;
             let due = self.lines.len().saturating_sub(1).max(1);
-            let fits = ended * 2 >= due && end.lines.len() <= ended * 5 / 4 + 2;
+            let fits = recurs && ended * 2 >= due && end.lines.len() <= ended * 5 / 4 + 2;
             fits.then(|| {
                 (
-                    shared.count() + usize::from(end.first().number.is_some()),
+                    shared + usize::from(end.first().number.is_some()),
                     ended,
                     end.gives_code(),
                     end.first().index,
@@ -328,8 +339,10 @@ impl Shape<'_> {
         let seen = self.lines.iter().flat_map(|line| line.tokens.iter().take(tokens.len()));
         let seen: BTreeSet<&str> =
             seen.filter(|(token, _)| *token == Token::Ending).map(|it| it.1).collect();
-        let rare =
-            END_WORDS.iter().copied().filter(|word| ["failed", "timed", "exited"].contains(word));
+        let rare = END_WORDS
+            .iter()
+            .copied()
+            .filter(|word| ["failed", "timed", "exited", "crashed", "aborted"].contains(word));
         let endings: Vec<&str> = seen.into_iter().chain(rare).collect();
         let regex = tokens::regex(tokens, &format!("(?i:{})", endings.join("|")));
         let ends_there = extended && first.len() == next;

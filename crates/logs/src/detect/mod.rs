@@ -113,13 +113,16 @@ fn candidates(sample: &[&[u8]]) -> (Option<Candidate>, Option<Candidate>) {
         }
         (Some(outer), _) => (Some(outer), None),
         (None, Some(mined)) if mined.is_sure => (Some(mined.candidate), rival),
-        (None, mined) => match known::events(sample).or_else(|| known::records(sample)) {
-            Some(events) => (Some(events), None),
-            None => match mined {
-                Some(mined) => (Some(mined.candidate), rival),
-                None => (known::agent_stream(sample), None),
-            },
-        },
+        (None, mined) => {
+            match [known::events, known::records, known::table].iter().find_map(|read| read(sample))
+            {
+                Some(events) => (Some(events), None),
+                None => match mined {
+                    Some(mined) => (Some(mined.candidate), rival),
+                    None => (known::agent_stream(sample), None),
+                },
+            }
+        }
     }
 }
 
@@ -132,7 +135,7 @@ fn file_per_wake(family: &Family, parts: &[Vec<u8>], sample: &[&[u8]]) -> Option
     let is_wake = match &name.stamp {
         Some(stamp) if stamp.is_full() => true,
         Some(_) => family.parts.len() > 1 && untimed(),
-        None => family.parts.len() > 1 && name.numbers_a_run,
+        None => family.parts.len() > 1 && (name.numbers_a_run || (name.has_id && untimed())),
     };
     let runs = parts.iter().filter(|part| !part.is_empty()).count();
     let (start, end, needles) = Default::default();

@@ -184,3 +184,36 @@ fn a_long_read_shows_its_progress() {
     sandbox.write("slow", healthy(8..12));
     terminal.wait_for("4 healthy runs");
 }
+
+fn flags_of(report: &Value) -> Vec<bool> {
+    report["cycles"].as_array().unwrap().iter().map(|cycle| cycle["ok"] == true).collect()
+}
+
+#[test]
+fn each_folder_is_a_wake_and_its_prompt_is_no_output() {
+    let sandbox = Sandbox::new();
+    for (hour, errors) in [(9, ""), (10, "Invalid API key · Please run /login"), (11, "")] {
+        let folder = format!("runs/20260302-{hour:02}0000");
+        sandbox.write(&format!("{folder}/output.log"), "Closed an item.");
+        sandbox.write(&format!("{folder}/stderr.log"), errors);
+        sandbox.write(&format!("{folder}/prompt.txt"), "Credit balance is too low");
+    }
+    let report = parsed(logs(&sandbox, &["runs", "--json", "--min-output", "0"]));
+    assert_eq!(flags_of(&report), [true, false, true]);
+    assert_eq!(report["cycles"][2]["started_at"], "2026-03-02T11:00:00+00:00");
+}
+
+#[test]
+fn wakes_that_are_named_after_a_commit_are_in_the_order_of_their_writing() {
+    let sandbox = Sandbox::new();
+    for (age, id, output) in
+        [(1, "0c4d5e", "Prompt is too long"), (2, "123456", "b"), (3, "f1", "a")]
+    {
+        let name = format!("logs/agent_{id:e<6}.log");
+        sandbox.write(&name, output);
+        let written = std::time::SystemTime::now() - std::time::Duration::from_hours(age);
+        std::fs::File::open(sandbox.repo.join(name)).unwrap().set_modified(written).unwrap();
+    }
+    let report = parsed(logs(&sandbox, &["logs", "--json", "--min-output", "0"]));
+    assert_eq!(flags_of(&report), [true, true, false]);
+}
