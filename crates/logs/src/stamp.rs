@@ -206,7 +206,13 @@ impl<'a> Cursor<'a> {
         let minute = self.number(2..=2)? as i8;
         let second = self.attempt(|text| text.one_of(&[separator]).and(text.number(2..=2)));
         if second.is_some() {
-            self.attempt(|text| text.one_of(b".,").and(text.number(1..=9)));
+            self.attempt(|text| {
+                // In a table, a comma may part this time from the next date.
+                let is_date =
+                    |text: &Self| { *text }.year_first().or({ *text }.year_last()).is_some();
+                text.one_of(b".,").filter(|&mark| mark == b'.' || !is_date(text))?;
+                text.number(1..=9)
+            });
         }
         let half = self.attempt(|text| {
             // Recent systems put a narrow no-break space before AM and PM.

@@ -121,6 +121,17 @@ mod tests {
     }
 
     #[test]
+    fn a_comma_before_the_next_column_starts_no_fraction() {
+        for text in [
+            "2026-03-13 19:00:00,2026-03-13 20:00:00",
+            "13/03/2026 19:00:00,13/03/2026 20:00:00",
+            "2026-03-13 19:00:00,250,2026-03-13 20:00:00",
+        ] {
+            assert_eq!(read(text).unwrap(), "03-13 10 to 03-13 11", "{text}");
+        }
+    }
+
+    #[test]
     fn a_later_line_settles_the_order_of_day_and_month() {
         assert_eq!(read("12/03/2026 10:00\n13/03/2026 10:00").unwrap(), "03-12 01, 03-13 01");
         assert!(
