@@ -41,3 +41,77 @@ pub fn schema() -> Value {
         "additionalProperties": false,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MARK: &str = "<!-- keys -->";
+    const TITLES: [&str; 8] = [
+        "The check",
+        "Caps",
+        "The worker",
+        "Getting unstuck",
+        "The review",
+        "Reaching people",
+        "The end",
+        "Other keys",
+    ];
+
+    fn values(kind: Kind) -> String {
+        match kind {
+            Kind::Flag => "true, false".into(),
+            Kind::FlagOrAuto => "true, false, auto".into(),
+            Kind::Choice(choices) => choices.join(", "),
+            Kind::Whole(least, most) => format!("{least} to {most}"),
+            Kind::Dollars => "dollars".into(),
+            Kind::Duration | Kind::Wait => "a duration".into(),
+            Kind::Runtime => "a [runtime](runtimes.md)".into(),
+            Kind::Texts | Kind::Paths | Kind::Globs | Kind::List => "a list".into(),
+            Kind::Object(_) | Kind::Table => "an object".into(),
+            _ => "text".into(),
+        }
+    }
+
+    fn tables() -> String {
+        let (schema, mut text) = (schema(), "\n".to_owned());
+        for (keys, title) in keys::LOOP.iter().zip(TITLES) {
+            text += &format!(
+                "\n### {title}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n"
+            );
+            for key in *keys {
+                let default = schema["properties"][key.name]
+                    .get("default")
+                    .map(|it| it.to_string().replace('"', ""));
+                text += &format!(
+                    "| `{}` | {} | {} | {} |\n",
+                    key.name,
+                    values(key.kind),
+                    default.unwrap_or_default(),
+                    key.about
+                );
+            }
+        }
+        text + "\n"
+    }
+
+    #[test]
+    fn the_published_schema_and_the_manual_are_current() {
+        let top = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let manual = std::fs::read_to_string(top.join("docs/bundles.md")).unwrap();
+        let [before, _, after] = manual.split(MARK).collect::<Vec<_>>()[..] else {
+            panic!("two marks")
+        };
+        let files = [
+            ("schemas/loop.schema.json", format!("{:#}\n", schema())),
+            ("docs/bundles.md", [before, &tables(), after].join(MARK)),
+        ];
+        for (file, text) in files {
+            if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+                std::fs::write(top.join(file), &text).unwrap();
+            }
+            let published = std::fs::read_to_string(top.join(file)).unwrap();
+            assert!(published == text, "{file}: run this test with UPDATE_SCHEMAS=1");
+        }
+    }
+}

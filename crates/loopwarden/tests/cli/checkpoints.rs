@@ -67,3 +67,28 @@ fn checkpoints_expire_with_the_transcripts() {
     assert_eq!(sandbox.sh(kept).split_whitespace().collect::<Vec<_>>(), ["0", "0"]);
     sandbox.run(&["diff"]).exits(1).says("expire");
 }
+
+#[test]
+fn a_killed_loops_checkpoints_can_be_restored() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker("echo 1$N > sum.txt; [ $N = 1 ] || hang");
+    sandbox.start_until_hanging().stop(rustix::process::Signal::KILL);
+    wait_for("the work tree", || sandbox.run(&["restore", "1"]).code == Some(0));
+    assert_eq!(sandbox.read("sum.txt"), "11\n");
+    sandbox.run(&["restore", "--undo"]).exits(0);
+    assert_eq!(sandbox.read("sum.txt"), "12\n");
+}
+
+#[test]
+fn undoing_a_restore_gives_back_the_very_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write(".gitattributes", "* text=auto\n")
+        .bundle(json!({}))
+        .worker(FIX)
+        .run_loop(&[])
+        .exits(0);
+    sandbox.write("sum.txt", "mine\r\n").run(&["restore", "start"]).exits(0);
+    sandbox.run(&["restore", "--undo"]).exits(0);
+    assert_eq!(sandbox.read("sum.txt"), "mine\r\n");
+}

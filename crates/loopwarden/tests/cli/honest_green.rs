@@ -178,3 +178,56 @@ fn a_kill_while_the_originals_stand_in_loses_nothing() {
         (format!("{TEST}# extra\n"), 1)
     );
 }
+
+#[test]
+fn a_test_that_the_user_mends_after_a_restore_is_the_new_original() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker(GUT).run_loop(&[]).exits(2);
+    sandbox.run(&["restore", "start"]).exits(0);
+    let mended = TEST.replace('5', "6");
+    sandbox.write("tests/sum.sh", &mended).worker("echo 6 > sum.txt").run_loop(&[]).exits(0);
+    assert_eq!(sandbox.read("tests/sum.sh"), mended);
+}
+
+#[test]
+fn a_test_that_changed_around_a_kill_is_neither_trusted_nor_overwritten() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker("hang").start_until_hanging().stop(Signal::KILL);
+    let mended = TEST.replace('5', "6");
+    sandbox.write("tests/sum.sh", &mended).worker("echo 6 > sum.txt");
+    sandbox.run_loop(&[]).exits(2).says("may have edited tests/sum.sh");
+    assert_eq!(sandbox.read("tests/sum.sh"), mended);
+}
+
+#[test]
+fn a_killed_loops_frozen_files_are_not_adopted_by_another_goal() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker(&format!("echo true > {BUNDLE}/verify.sh; hang"));
+    sandbox.start_until_hanging().stop(Signal::KILL);
+    let verify = format!("bash {BUNDLE}/verify.sh");
+    sandbox
+        .worker(":")
+        .run(&["run", "--goal", "Other", "--verify", &verify])
+        .exits(2)
+        .says("--frozen-changes");
+}
+
+#[test]
+fn an_ignored_file_that_is_put_back_is_kept_aside() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitignore", "*.env\n").write("a.env", "old\n");
+    sandbox.bundle(json!({"protect": ["*.env"], "maxIterations": 1}));
+    sandbox.worker("echo precious > a.env").run_loop(&[]).exits(2);
+    assert_eq!(
+        sandbox.sh("cat a.env; grep -rh ^precious$ ../state --include=a.env"),
+        "old\nprecious\n"
+    );
+}
+
+#[test]
+fn a_root_that_git_ignores_says_that_the_guards_are_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitignore", "scratch\n").write("scratch/sum.txt", "0\n").commit().worker(FIX);
+    let run = ["run", "--repo-root", "scratch", "--goal", "Add", "--verify", "grep 5 sum.txt"];
+    sandbox.run(&run).exits(0).says("are off");
+}

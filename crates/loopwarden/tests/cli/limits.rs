@@ -138,3 +138,19 @@ fn a_key_that_would_be_billed_in_a_subscriptions_place_is_dropped_by_name() {
     run("", &[]);
     assert_eq!(sandbox.lines("keys"), ["none", "made-up", "made-up"]);
 }
+
+#[test]
+fn work_that_was_finished_before_a_limit_need_not_wait_for_the_reset() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker(&format!("{FIX}; limited 90000")).run_loop(&[]).exits(0);
+}
+
+#[test]
+fn an_agent_that_works_and_only_talks_of_a_401_is_not_refused() {
+    let sandbox = Sandbox::new();
+    let agent = "echo x >> notes; echo 'Error: 401 Unauthorized: invalid api key'";
+    sandbox.bundle(
+        json!({"runtime": "command", "agentCommand": ["sh", "-c", agent], "maxIterations": 2}),
+    );
+    assert_eq!(sandbox.run_loop(&[]).exits(2).done()["iterations"], 2);
+}

@@ -3,6 +3,7 @@
 
 mod authoring;
 mod bad_input;
+mod batches;
 mod checkpoints;
 mod classify;
 mod crashes;
@@ -10,10 +11,16 @@ mod drafting;
 mod first_steps;
 mod fleet;
 mod honest_green;
+mod keys;
+mod library;
 mod limits;
 mod logs;
 mod loopguard;
 mod monitor;
+mod people;
+mod review;
 mod rounds;
 mod runtimes;
+mod steering;
 mod support;
+mod unstuck;

@@ -79,3 +79,24 @@ fn is_stopped_at_the_budget_in_the_middle_of_its_turn() {
         .says("stopped at its budget")
         .says("Budget: ");
 }
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn its_work_is_judged_by_claude_and_sent_back_once() {
+    let verdict = |verdict: &str, blockers| {
+        let input =
+            json!({"summary": "Read.", "risk": "low", "verdict": verdict, "blockers": blockers});
+        json!({"tool": "StructuredOutput", "input": input})
+    };
+    let blocker = json!({"severity": "error", "impact": "false-closure", "title": "No note", "detail": "sum.txt:1"});
+    let scenario = json!({"keys": {
+        "codex-key": [{"shell": FIX}, {"say": "Fixed."}, {"shell": "echo why > NOTE"}, {"say": "Noted."}],
+        "claude-key": [verdict("BLOCKERS", json!([blocker])), verdict("PASS", json!([]))],
+    }});
+    let stage = stage(scenario, json!({"reviewGate": true, "reviewRuntime": "claude"}));
+    let ran =
+        Ran::of(stage.run_loop().env(KEY, "codex-key").env("ANTHROPIC_API_KEY", "claude-key"));
+    assert_eq!(ran.exits(0).says("No note").done()["iterations"], 2);
+    has(&stage.requests(), "+why");
+    has(&stage.sandbox.read(&format!("{BUNDLE}/review.md")), "judge: claude/opus");
+}

@@ -10,13 +10,12 @@ use loopwarden_store::Store;
 
 use crate::config::Config;
 use crate::home::Home;
-use crate::output;
 
-/// A failure to report is only a warning: it must not change how the loop ended.
-pub(super) fn end_of(summary: &Summary, config: &Config, store: &Store, home: &Home) {
+/// Returns warnings: a failure to report must not change how the loop ended.
+pub fn end_of(summary: &Summary, config: &Config, store: &Store, home: &Home) -> Vec<String> {
     // Whoever interrupted a loop knows, and one that found nothing to do has no news.
     if matches!(summary.end, End::Interrupted | End::Stopped | End::AlreadyGreen) {
-        return;
+        return Vec::new();
     }
     let figures = format!("{}, {}", count(summary.rounds as usize, "round"), summary.cost());
     let message = Message {
@@ -28,9 +27,7 @@ pub(super) fn end_of(summary: &Summary, config: &Config, store: &Store, home: &H
         at: clock::now(),
     };
     match home.monitor_settings(config).and_then(|it| Ok(alerts::announce(store, &it, message)?)) {
-        Ok(undelivered) => {
-            undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")))
-        }
-        Err(error) => output::remark(&format!("warning: the loop's end was not reported: {error}")),
+        Ok(undelivered) => undelivered.iter().map(ToString::to_string).collect(),
+        Err(error) => vec![format!("the loop's end was not reported: {error}")],
     }
 }

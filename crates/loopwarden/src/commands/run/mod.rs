@@ -1,6 +1,6 @@
 //! `loopwarden run`: runs a loop and reports its end.
 
-mod announce;
+pub mod announce;
 mod args;
 pub mod detach;
 mod shared;
@@ -73,7 +73,9 @@ pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -
         }
         progress.show(event);
     })?;
-    announce::end_of(&summary, &config, &store, home);
+    for warning in announce::end_of(&summary, &config, &store, home) {
+        output::remark(&format!("warning: {warning}"));
+    }
     if let Err(error) =
         checkpoints::prune(&store, duration::before(clock::now(), config.history.keep), false)
     {

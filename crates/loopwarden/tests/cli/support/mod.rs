@@ -1,6 +1,7 @@
 //! A scratch project, home and `PATH` in which a test drives the binary.
 //! Only the programs in `TOOLS` are on that `PATH`, so no test can start a real agent.
 
+pub mod judge;
 mod mission;
 mod terminal;
 
@@ -77,6 +78,20 @@ impl Sandbox {
         let file = self.repo.join(path);
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, contents).unwrap();
+        self
+    }
+
+    /// Puts a shell script on the sandbox's `PATH`.
+    pub fn program(&self, name: &str, script: &str) -> &Sandbox {
+        // A child writes it: a file that we hold open while another test forks cannot be executed.
+        let write = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0"; chmod +x "$0""#;
+        Ran::of(
+            self.command(self.bin.join("sh"))
+                .args(["-ec", write])
+                .arg(self.bin.join(name))
+                .arg(script),
+        )
+        .exits(0);
         self
     }
 
