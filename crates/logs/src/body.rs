@@ -103,6 +103,16 @@ impl Body {
 
     /// With `own` given, the wrapper's lines and prefixes do not count.
     pub fn output(&self, own: Option<&OwnLines>) -> Output {
+        self.output_by_last(SKETCHED_BYTES, own)
+    }
+
+    /// Whether the agent printed nothing. Its last line settles that.
+    pub fn is_silent(&self, own: Option<&OwnLines>) -> bool {
+        self.output_by_last(1, own).characters == 0
+    }
+
+    /// Reads back until it has `wanted` bytes of the agent's.
+    fn output_by_last(&self, wanted: usize, own: Option<&OwnLines>) -> Output {
         let mut tail = self.tail();
         let mut left_out = 0;
         let mut own_lines = 0;
@@ -114,7 +124,7 @@ impl Body {
         let mut pieces: Vec<Vec<u8>> = Vec::new();
         let mut gathered = 0;
         for line in tail.rsplit(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            if gathered >= SKETCHED_BYTES {
+            if gathered >= wanted {
                 break;
             }
             let message = if own.is_some() { Line::of(line).message } else { line };

@@ -142,7 +142,7 @@ impl<'a> Splitter<'a> {
         if self.markers.layout == Layout::Ends && !self.done {
             // What follows the last end is a run only if the agent has spoken in it.
             let own = self.markers.own_lines.as_ref();
-            self.open.take_if(|open| self.flat.is_some() || open.body.output(own).characters == 0);
+            self.open.take_if(|open| self.flat.is_some() || open.body.is_silent(own));
         }
         self.close(self.done || (followed && self.markers.layout == Layout::Files));
         if let Some(flat) = self.flat.filter(|_| self.pieces.cycles.is_empty()) {
@@ -286,9 +286,7 @@ impl<'a> Splitter<'a> {
         if open.end.is_none() {
             (open.end, open.exit_code) = (Some((self.place.clone(), moment)), mark.exit_code);
             self.after_end = match layout {
-                Layout::Pairs if own.is_some() && open.body.output(own).characters == 0 => {
-                    AfterEnd::Output
-                }
+                Layout::Pairs if own.is_some() && open.body.is_silent(own) => AfterEnd::Output,
                 Layout::Pairs => AfterEnd::Remark,
                 _ => AfterEnd::Nothing,
             };
