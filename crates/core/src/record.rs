@@ -82,6 +82,8 @@ pub enum Trigger {
     Log,
     /// Started through `wrap`, usually by a scheduler.
     Wrap,
+    /// Reported to `serve` from elsewhere.
+    Ping,
 }
 
 /// How a run turned out.

@@ -17,6 +17,8 @@ pub struct Wake {
     pub timeout: Duration,
     /// The terms that came as flags, by which a job is judged where `config.toml` is silent.
     pub stated: Stated,
+    /// The commit that the wake found checked out.
+    pub head_before: Option<String>,
     /// The commit that the wake left checked out.
     pub head: Option<String>,
     /// The time of the oldest commit that no remote had when the wake ended.

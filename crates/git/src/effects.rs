@@ -18,7 +18,7 @@ const MOST_HASHED: u64 = 64 << 20;
 #[derive(Clone, Debug)]
 pub struct Mark {
     at: Timestamp,
-    head: Option<String>,
+    pub head: Option<String>,
     /// The files that differed from HEAD. `None` is a deleted one.
     uncommitted: BTreeMap<PathBuf, Option<Stamp>>,
 }

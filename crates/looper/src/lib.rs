@@ -15,6 +15,7 @@ mod events;
 pub mod exports;
 pub mod gate;
 mod host;
+pub mod journal;
 mod lessons;
 pub mod own_tree;
 pub mod people;

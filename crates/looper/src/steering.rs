@@ -103,14 +103,7 @@ pub fn is_running(store: &Store, row: &LoopRow) -> Result<bool> {
 /// The loop that a person means: the running one that `name` fits, else the one in the work tree
 /// at `root`, running or unfinished, else the only one that runs on this machine.
 pub fn find(store: &Store, root: &Path, name: Option<&str>) -> Result<LoopRow> {
-    let name = name.map(|name| name.trim_end_matches('/'));
-    let fits = |row: &LoopRow| {
-        name.is_none_or(|name| {
-            name == row.job
-                || name == row.id.0.to_string()
-                || name.rsplit('/').next() == row.job.rsplit('/').next()
-        })
-    };
+    let fits = |row: &LoopRow| name.is_none_or(|name| is_called(row, name));
     let mut running = Vec::new();
     for row in store.running_loops()?.into_iter().filter(fits) {
         running.extend(is_running(store, &row)?.then_some(row));
@@ -135,4 +128,32 @@ pub fn find(store: &Store, root: &Path, name: Option<&str>) -> Result<LoopRow> {
             list(several.iter().map(|row| format!("{} ({})", row.job, row.id.0)))
         ))),
     }
+}
+
+/// The loop that a person wants to look at, which may be over: one that runs, else the latest.
+/// One in the project at `root` comes before others.
+pub fn latest(store: &Store, root: &Path, name: &str) -> Result<Option<LoopRow>> {
+    let mut found = Vec::new();
+    for row in store
+        .loops_since(jiff::Timestamp::UNIX_EPOCH)?
+        .into_iter()
+        .filter(|row| is_called(row, name))
+    {
+        // A loop under --worktree runs elsewhere, under this project's name.
+        let is_here = root.starts_with(&row.work_tree)
+            || root.file_name() == row.job.split('/').next().map(std::ffi::OsStr::new);
+        let is_running = row.status == LoopStatus::Running && is_running(store, &row)?;
+        let is_exact = name == row.job || name == row.id.0.to_string();
+        found.extend(
+            (is_here || is_running || is_exact).then_some(((is_exact, is_running, is_here), row)),
+        );
+    }
+    Ok(found.into_iter().rev().max_by_key(|(rank, _)| *rank).map(|(_, row)| row))
+}
+
+fn is_called(row: &LoopRow, name: &str) -> bool {
+    let name = name.trim_end_matches('/');
+    name == row.job
+        || name == row.id.0.to_string()
+        || name.rsplit('/').next() == row.job.rsplit('/').next()
 }

@@ -1,22 +1,17 @@
 //! What `wrap` adds to a command, and how long `check` takes over a large history.
 //! `cargo bench -p loopwarden --bench monitor`
 
+mod large_history;
 #[allow(dead_code, unused_imports, reason = "shared with the tests, which use all of it")]
 #[path = "../tests/cli/support/mod.rs"]
 mod support;
 
 use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use loopwarden_core::record::Run;
-use loopwarden_core::{duration, health};
-use loopwarden_process::clock;
-use loopwarden_store::{LockName, Store, StoreError};
+use large_history::{JOBS, RUNS_EACH, fill};
+use loopwarden_core::health;
 use support::{Ran, Sandbox};
-
-const JOBS: u64 = 1000;
-const RUNS_EACH: u64 = 1000;
-const RESULT: &str = r#"{"type":"result","num_turns":7,"total_cost_usd":0.25,"usage":{"input_tokens":9000,"output_tokens":700},"result":"$(seq -s ' ' $RANDOM 99999 | head -c 900)"}"#;
 
 fn median_ms(runs: usize, command: &mut Command) -> f64 {
     let once = |_| {
@@ -31,30 +26,6 @@ fn wrap_overhead(sandbox: &Sandbox) -> f64 {
     let script = ["sh", "-c", "echo $$ > sum.txt; echo Closed an item."];
     let bare = median_ms(101, sandbox.command(sandbox.bin.join("sh")).args(&script[1..]));
     median_ms(101, sandbox.loopwarden(&["wrap", "--job", "job-0", "--"]).args(script)) - bare
-}
-
-/// Copies of one real wake: every job hourly, interleaved as a real history is.
-fn fill(sandbox: &Sandbox) {
-    let agent = format!("echo $RANDOM > sum.txt; cat <<END\n{RESULT}\nEND");
-    sandbox.run(&["wrap", "--job", "job-0", "--", "bash", "-c", &agent]).exits(0);
-    let store = Store::open(&sandbox.state).unwrap();
-    let (model, now) = (store.runs("job-0", 1).unwrap().remove(0).run, clock::now());
-    for hours_ago in (0..RUNS_EACH).rev() {
-        let started_at = Some(duration::before(now, Duration::from_hours(hours_ago)));
-        let transcript = model.transcript.clone().filter(|_| hours_ago < 29 * 24);
-        let add = |job| -> Result<(), StoreError> {
-            let job = format!("job-{job}");
-            let run = Run {
-                job,
-                started_at,
-                ended_at: started_at,
-                transcript: transcript.clone(),
-                ..model.clone()
-            };
-            store.update_run(store.begin_run(&run, &LockName::job(&run.job))?, &run)
-        };
-        store.atomically(|| (0..JOBS).try_for_each(add)).unwrap();
-    }
 }
 
 fn main() -> ExitCode {

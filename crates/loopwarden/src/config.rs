@@ -26,6 +26,7 @@ pub struct Config {
     pub notify: Channels,
     #[serde(deserialize_with = "AlertsConfig::checked")]
     pub alerts: AlertsConfig,
+    pub serve: loopwarden_web::ServeConfig,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

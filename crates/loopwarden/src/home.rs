@@ -11,17 +11,30 @@ use loopwarden_store::Store;
 use crate::config::Config;
 
 /// Where this user's files are. Nothing is looked up or created until a command asks.
+#[derive(Clone)]
 pub struct Home {
     named_config: Option<PathBuf>,
+    named_state: Option<PathBuf>,
 }
 
 impl Home {
     pub fn new(named_config: Option<PathBuf>) -> Home {
-        Home { named_config }
+        Home { named_config, named_state: None }
+    }
+
+    /// A home apart from the user's, with its state and `config.toml` in one directory.
+    pub fn at(directory: &Path) -> Home {
+        Home {
+            named_config: Some(directory.join("config.toml")),
+            named_state: Some(directory.to_owned()),
+        }
     }
 
     pub fn state_directory(&self) -> Result<PathBuf> {
-        directory(|base| base.state_dir().unwrap_or_else(|| base.data_dir()))
+        match &self.named_state {
+            Some(path) => Ok(path.clone()),
+            None => directory(|base| base.state_dir().unwrap_or_else(|| base.data_dir())),
+        }
     }
 
     pub fn config_file(&self) -> Result<PathBuf> {

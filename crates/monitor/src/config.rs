@@ -13,7 +13,7 @@ use loopwarden_process::clock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use crate::sources::SourceConfig;
+use crate::sources::{SourceConfig, SourceKind};
 
 const LONGEST_NAME: usize = 200;
 const LONGEST_STREAK: u32 = 1000;
@@ -118,6 +118,7 @@ impl JobConfig {
             max_gap: length(self.max_gap),
             window: length(self.window).unwrap_or(usual.window),
             min_duration: flags.min_duration.or(length(self.min_duration)),
+            timeout: length(self.timeout),
             min_output: self.min_output.unwrap_or(usual.min_output),
             no_progress_after: self.no_progress_after.unwrap_or(usual.no_progress_after),
             max_daily_cost_usd: flags
@@ -125,6 +126,12 @@ impl JobConfig {
                 .or(self.max_daily_cost_usd.map(|cap| cap.0)),
             ..usual
         }
+    }
+
+    /// How far back GitHub is asked for its runs, if that is one of its sources.
+    pub(crate) fn github_reach(&self) -> Option<Duration> {
+        let has_github = self.sources.iter().any(|source| source.kind == SourceKind::Github);
+        has_github.then(|| self.terms(&Stated::default()).window)
     }
 
     /// Its declared directory, given the folder of `config.toml`.
@@ -164,6 +171,12 @@ fn check_ping(url: &Option<String>, variable: &Option<String>) -> Result<(), Str
 /// The declared jobs, by name.
 #[derive(Clone, Debug, Default, JsonSchema)]
 pub struct Jobs(BTreeMap<String, JobConfig>);
+
+impl From<BTreeMap<String, JobConfig>> for Jobs {
+    fn from(jobs: BTreeMap<String, JobConfig>) -> Jobs {
+        Jobs(jobs)
+    }
+}
 
 impl std::ops::Deref for Jobs {
     type Target = BTreeMap<String, JobConfig>;

@@ -36,6 +36,20 @@ pub struct Judged {
     pub last_wake: Option<Run>,
     pub last_loop: Option<LastLoop>,
     pub muted_until: Option<Timestamp>,
+    /// What its sources showed.
+    pub sources: Vec<Lane>,
+}
+
+impl Judged {
+    /// Whether it is only a loop that someone started by hand, and so is not expected back.
+    pub fn is_one_off(&self) -> bool {
+        let Report { next_due, gaps, .. } = self.report;
+        self.last_loop.is_some()
+            && self.last_wake.is_none()
+            && self.sources.is_empty()
+            && next_due.is_none()
+            && gaps.is_none()
+    }
 }
 
 /// Judges jobs as of one instant.
@@ -128,7 +142,7 @@ impl<'a> Survey<'a> {
             }
         }
         let held_back = self.store.held_back(name, now)?.map(|stored| stored.run);
-        let latest = held_back.as_ref().or(runs.last()).and_then(|run| run.wake.as_ref());
+        let latest = held_back.iter().chain(runs.iter().rev()).find_map(|run| run.wake.as_ref());
         let terms = config.terms(latest.map_or(&Stated::default(), |wake| &wake.stated));
         let reach = match (&terms.cadence, terms.max_gap) {
             (None, _) => HABIT_MEMORY.max(terms.window),
@@ -183,6 +197,7 @@ impl<'a> Survey<'a> {
             last_wake: facts.own.runs.pop(),
             last_loop: facts.last_loop,
             muted_until: row.muted_until.filter(|&until| until > now),
+            sources: facts.sources,
         })
     }
 
@@ -212,7 +227,7 @@ impl<'a> Survey<'a> {
 }
 
 /// The end of a loop or a fleet that no longer holds its lock.
-fn end_of(status: LoopStatus) -> LoopEnd {
+pub fn end_of(status: LoopStatus) -> LoopEnd {
     match status {
         LoopStatus::Running => LoopEnd::Lost,
         LoopStatus::Interrupted => LoopEnd::Interrupted,

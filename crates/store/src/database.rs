@@ -15,6 +15,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/001-history.sql")),
     M::up(include_str!("migrations/002-monitor.sql")),
     M::up(include_str!("migrations/003-fleets.sql")),
+    M::up(include_str!("migrations/004-pings.sql")),
 ];
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);

@@ -5,19 +5,23 @@
 mod accounts;
 mod database;
 mod fleets;
+mod glances;
 mod jobs;
 mod locks;
 mod log_file;
 mod loops;
 mod outbox;
+mod pings;
 mod row;
 mod runs;
 
 pub use database::{Store, StoreError, create_private_dir};
 pub use fleets::{FleetEvent, FleetId, FleetRow};
+pub use glances::Glance;
 pub use jobs::JobRow;
 pub use locks::{Lock, LockName};
 pub use log_file::LogFile;
 pub use loops::{LoopId, LoopRow, LoopStatus};
 pub use outbox::QueuedId;
+pub use pings::OpenPing;
 pub use runs::StoredRun;

@@ -86,6 +86,15 @@ impl Store {
         self.select_loops("work_tree = ?", PathBytes(work_tree))
     }
 
+    pub fn loop_row(&self, id: LoopId) -> Result<Option<LoopRow>, StoreError> {
+        Ok(self.select_loops("id = ?", id.0)?.pop())
+    }
+
+    /// A job's loops, the most recently active first.
+    pub fn loops_of(&self, job: &str) -> Result<Vec<LoopRow>, StoreError> {
+        self.select_loops("job = ?", job)
+    }
+
     /// The loops that have not been active since `cutoff`.
     pub fn loops_before(&self, cutoff: Timestamp) -> Result<Vec<LoopRow>, StoreError> {
         self.select_loops("updated_at < ?", Millis(cutoff))

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Cadence, Check, Lane, Report, Terms};
 use crate::finding::{Answer, Finding, Kind};
 use crate::record::{Outcome, Run};
-use crate::usage::dollars;
+use crate::usage::{Tokens, dollars};
 use crate::{duration, health};
 
 /// The most and the fewest earlier runs that a median is taken from.
@@ -24,39 +24,54 @@ const SLOW_RATIO: f64 = 1.8;
 const SLOW_GAPS: usize = 3;
 const LEAST_SLOW_GAP: Duration = Duration::from_mins(1);
 
-pub(super) fn of_runs(lane: &Lane, report: &mut Report) {
-    let Some(latest) = lane.ended().next() else { return };
-    let series = |measure: fn(&Run) -> Option<f64>| -> Option<(f64, Vec<f64>)> {
-        let earlier = lane.ended().skip(1).filter(|run| run.outcome == Outcome::Ok);
-        Some((measure(latest)?, earlier.filter_map(measure).take(BASELINE).collect()))
-    };
-    let mut judge = |check, what: &str, measure, test: fn(f64, &[f64]) -> Option<Finding>| {
-        let answer = match series(measure) {
-            None => Answer::NotJudged(format!("the latest run gave no {what}")),
-            Some((_, earlier)) if earlier.len() < LEAST_BASELINE => Answer::NotJudged(format!(
-                "fewer than {LEAST_BASELINE} earlier runs to compare with"
-            )),
-            Some((value, earlier)) => test(value, &earlier).map_or(Answer::Pass, Answer::Finding),
-        };
-        report.add(check, answer);
-    };
-    // A wake that called no model is no measure of one that did.
-    judge(Check::Cost, "cost", |run| run.usage.cost_usd.filter(|&usd| usd > 0.0), cost_spike);
-    judge(Check::Tokens, "token count", input_tokens, tokens_rising);
-    if latest.outcome == Outcome::Ok && !latest.left_queue_empty() {
-        judge(
-            Check::Duration,
-            "duration",
-            |run| Some(health::elapsed(run)?.as_secs_f64()),
-            short_run,
-        );
+/// What a run is compared with the job's earlier ones by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    Cost,
+    InputTokens,
+    Seconds,
+}
+
+impl Measure {
+    /// A wake that called no model is no measure of one that did.
+    pub fn of(self, run: &Run) -> Option<f64> {
+        let input = |it: Tokens| it.input as f64 + it.cache_read as f64 + it.cache_write as f64;
+        match self {
+            Measure::Cost => run.usage.cost_usd.filter(|&usd| usd > 0.0),
+            Measure::InputTokens => run.usage.tokens.map(input).filter(|&sum| sum > 0.0),
+            Measure::Seconds => Some(health::elapsed(run)?.as_secs_f64()),
+        }
+    }
+
+    /// What the latest of the runs that are over is held against. Both are newest first.
+    /// `None` if there are too few.
+    pub fn baseline<'a>(self, ended: impl Iterator<Item = &'a Run>) -> Option<Vec<f64>> {
+        let earlier = ended.skip(1).filter(|run| run.outcome == Outcome::Ok);
+        let values: Vec<_> = earlier.filter_map(|run| self.of(run)).take(BASELINE).collect();
+        (values.len() >= LEAST_BASELINE).then_some(values)
     }
 }
 
-fn input_tokens(run: &Run) -> Option<f64> {
-    let tokens = run.usage.tokens?;
-    Some(tokens.input as f64 + tokens.cache_read as f64 + tokens.cache_write as f64)
-        .filter(|&sum| sum > 0.0)
+pub(super) fn of_runs(lane: &Lane, report: &mut Report) {
+    let Some(latest) = lane.ended().next() else { return };
+    let mut judge =
+        |check, what: &str, measure: Measure, test: fn(f64, &[f64]) -> Option<Finding>| {
+            let answer = match (measure.of(latest), measure.baseline(lane.ended())) {
+                (None, _) => Answer::NotJudged(format!("the latest run gave no {what}")),
+                (_, None) => Answer::NotJudged(format!(
+                    "fewer than {LEAST_BASELINE} earlier runs to compare with"
+                )),
+                (Some(value), Some(earlier)) => {
+                    test(value, &earlier).map_or(Answer::Pass, Answer::Finding)
+                }
+            };
+            report.add(check, answer);
+        };
+    judge(Check::Cost, "cost", Measure::Cost, cost_spike);
+    judge(Check::Tokens, "token count", Measure::InputTokens, tokens_rising);
+    if latest.outcome == Outcome::Ok && !latest.left_queue_empty() {
+        judge(Check::Duration, "duration", Measure::Seconds, short_run);
+    }
 }
 
 /// `earlier` is newest first, here and below.

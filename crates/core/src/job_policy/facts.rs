@@ -44,6 +44,8 @@ pub struct Terms {
     /// How far back gaps are looked for.
     pub window: Duration,
     pub min_duration: Option<Duration>,
+    /// How long a run may take, if that was declared.
+    pub timeout: Option<Duration>,
     /// In bytes. 0 allows a silent run.
     pub min_output: u64,
     /// 0 turns the check off.
@@ -61,6 +63,7 @@ impl Terms {
             max_gap: None,
             window: Duration::from_hours(24),
             min_duration: None,
+            timeout: None,
             min_output: 1,
             no_progress_after: 5,
             max_daily_cost_usd: None,
@@ -103,6 +106,8 @@ pub struct Lane {
     pub starts: Vec<Timestamp>,
     /// The latest runs, oldest first. A list of bare times has none.
     pub runs: Vec<Run>,
+    /// A source's runs before those, which are shown and not judged.
+    pub earlier: Vec<Run>,
     /// Why it could not be read. That is neither silence nor health.
     pub fault: Option<String>,
 }

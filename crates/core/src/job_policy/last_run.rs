@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Check, Lane, LastLoop, LoopEnd, Report, Terms};
 use crate::finding::{Answer, Finding, Kind};
-use crate::record::{Outcome, Run};
+use crate::record::{Outcome, Run, Trigger};
 use crate::{calendar, duration, health};
 
 /// Time for stopping a tree and recording the end, after a timeout.
@@ -12,7 +12,7 @@ const WINDING_DOWN: std::time::Duration = std::time::Duration::from_mins(15);
 
 pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Report) {
     if let Some(open) = lane.runs.last().filter(|run| run.outcome == Outcome::Open) {
-        report.add(Check::LastRun, still_open(open, lane, now));
+        report.add(Check::LastRun, still_open(terms, open, lane, now));
     }
     // A run in progress hides no earlier fault.
     let Some(run) = lane.ended().next() else {
@@ -38,10 +38,16 @@ pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Rep
     }
 }
 
-fn still_open(run: &Run, lane: &Lane, now: Timestamp) -> Answer {
+fn still_open(terms: &Terms, run: &Run, lane: &Lane, now: Timestamp) -> Answer {
     let Some(wake) = &run.wake else {
         let finished: Vec<_> = lane.ended().filter_map(health::elapsed).collect();
-        return health::still_open(run, health::ceiling(None, &finished), now);
+        let ceiling = match run.trigger {
+            Trigger::Ping => {
+                health::ceiling(terms.timeout, &finished).or(Some(super::USUAL_TIMEOUT))
+            }
+            _ => health::ceiling(None, &finished),
+        };
+        return health::still_open(run, ceiling, now);
     };
     health::still_open(run, Some(wake.timeout.saturating_add(WINDING_DOWN)), now)
 }

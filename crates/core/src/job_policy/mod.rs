@@ -17,6 +17,7 @@ mod tests;
 
 use jiff::Timestamp;
 
+pub use anomalies::Measure;
 pub use facts::{Cadence, Checkout, Facts, Lane, LastLoop, LoopEnd, Terms};
 pub use progress::is_overdue_for_push;
 pub use report::{Check, Health, Report, Unjudged};
@@ -26,6 +27,9 @@ use crate::gaps;
 
 /// How many of a job's latest runs the checks look at, besides a streak without progress.
 pub const RUNS_NEEDED: u32 = anomalies::BASELINE as u32 + 1;
+
+/// How long a run may take where the job does not say.
+pub const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_hours(6);
 
 pub fn judge(terms: &Terms, facts: &Facts, now: Timestamp) -> Report {
     let mut report = Report::default();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Check, Checkout, Facts, Report, Terms};
 use crate::finding::{Answer, Finding, Kind};
-use crate::record::{Outcome, Run};
+use crate::record::{Outcome, Run, Trigger};
 use crate::{calendar, duration, health};
 
 const UNPUSHED_FOR: Duration = Duration::from_hours(24);
@@ -21,7 +21,10 @@ pub fn is_overdue_for_push(since: Timestamp, now: Timestamp) -> bool {
 pub(super) fn judge(terms: &Terms, facts: &Facts, now: Timestamp, report: &mut Report) {
     if let Some(latest) = facts.own.ended().find(|run| run.outcome == Outcome::Ok) {
         if latest.had_effect().is_none() {
-            let reason = "it runs outside a git repository and has no queue_command";
+            let reason = match latest.trigger {
+                Trigger::Ping => "a ping does not show a run's effects",
+                _ => "it runs outside a git repository and has no queue_command",
+            };
             report.add(Check::Progress, Answer::NotJudged(reason.into()));
         }
         // A wake that failed has a finding of its own, and is no idle wake.

@@ -14,6 +14,7 @@ use loopwarden_process::{KeepAwake, clock};
 use loopwarden_store::LoopRow;
 
 use crate::bundle::{Profile, Request};
+use crate::journal::Journal;
 use crate::people::People;
 use crate::steering::Steering;
 use crate::{Bundle, Error, Event, Host, Result, Summary, exports};
@@ -121,6 +122,12 @@ fn run_alone(
         }
     };
     let (site, steering) = (tree.site_of(&row, &request.root, store)?, Steering::of(store, &row));
+    let journal = Journal::of(store, &row);
+    journal.begin(bundle.settings.max_cost_usd);
+    let observe = &mut |event| {
+        journal.note(&event);
+        observe(event)
+    };
     let _awake = KeepAwake::request(&supervisor);
     let _listening = steering.listen(&host.interrupt);
     let accounts = host.accounts_of(bundle.settings.runtime()?, &bundle.settings)?;
@@ -143,6 +150,7 @@ fn run_alone(
     };
     drop(services);
     let mut summary = session.close(end)?;
+    journal.end(&summary);
     people.act_on(&mut summary, request.member.is_some(), observe);
     if wants_pack && summary.end != End::Interrupted {
         match exports::write_pack(request, &exports::Meta::of(&summary)) {

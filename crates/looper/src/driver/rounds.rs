@@ -15,6 +15,7 @@ use super::session::Session;
 use crate::bundle::read_text;
 use crate::desk::{Desk, usage_of};
 use crate::exports::FAILURE_CONTEXT;
+use crate::journal::Journal;
 use crate::prompt::fenced;
 use crate::round::{self, RoundInput, RoundOutcome, Stage};
 use crate::steering::{LOOK_EVERY, Order};
@@ -143,6 +144,8 @@ impl Session<'_> {
         drop(observe);
         self.latest.account = Some(account.label());
         recording.end_round(&outcome);
+        let journal = Journal::of(context.host.store, &self.row);
+        outcome.turns.iter().for_each(|turn| journal.end_turn(recording.id, turn));
         if !matches!(outcome.report.result, RoundResult::Refused(_) | RoundResult::Interrupted) {
             hint_files.iter().for_each(|file| _ = std::fs::remove_file(file));
         }

@@ -53,6 +53,17 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     Ok(jobs::exit_code(&judged))
 }
 
+/// One check with nothing printed but its troubles, for `serve --check-every`.
+pub fn patrol(home: &Home) -> Result<()> {
+    let (settings, store, now) =
+        (home.monitor_settings(&home.config()?)?, home.store()?, clock::now());
+    let judged = Survey::new(&store, &settings, now).remembering().jobs(&[])?;
+    let undelivered = alerts::raise(&store, &settings, &judged, now, Digest::WhenDue)?;
+    undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")));
+    ping(&settings, &judged, &undelivered)
+        .map_err(|error| anyhow::anyhow!("its ping failed: {error}"))
+}
+
 /// Says that the checker is alive. It is a failure only if our own alerts are not getting out.
 fn ping(settings: &Settings, judged: &[Judged], undelivered: &[Undelivered]) -> Result<(), String> {
     let Some(url) =

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use loopwarden_core::record::{Run, RunId};
-use loopwarden_core::{calendar, duration, health, text};
+use loopwarden_core::text;
 use loopwarden_process::clock;
 use loopwarden_store::StoredRun;
 use serde_json::json;
@@ -67,64 +67,12 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A line for each thing that was measured.
 fn facts(run: &Run, zone: &TimeZone) -> String {
-    let (wake, minute) = (run.wake.as_deref(), |time| calendar::minute(time, zone));
-    let counted =
-        |number: Option<u32>, noun| number.map(|number| text::count(number as usize, noun));
-    let list = |parts: &[Option<String>]| {
-        Some(parts.iter().flatten().cloned().collect::<Vec<_>>().join(", "))
-    };
-    let tokens = run.usage.tokens.map(|it| {
-        format!(
-            "{} in, {} out, {} cache read, {} cache write",
-            it.input, it.output, it.cache_read, it.cache_write
-        )
-    });
-    let queue =
-        wake.and_then(|it| Some(format!("queue {} to {}", it.queue_before?, it.queue_after?)));
-    let journal = wake.and_then(|it| Some(format!("journal +{} bytes", it.journal_growth?)));
-    let steps = run.steps.iter().map(|step| {
-        ("step", Some(format!("{} ({}): {}", words(step.kind), step.ending, step.command)))
-    });
-    let facts = [
-        ("round", run.round.map(|round| round.to_string())),
-        ("started", run.started_at.map(minute)),
-        ("took", health::elapsed(run).map(duration::format)),
-        (
-            "outcome",
-            list(&[
-                Some(runs::outcome(run)),
-                run.exit_code.map(|code| format!("exit code {code}")),
-            ]),
-        ),
-        ("summary", run.summary.clone()),
-        ("refusal", run.refusal.as_ref().map(|refusal| health::refused(refusal, zone).message)),
-        (
-            "cost",
-            list(&[
-                runs::cost(run).or(Some("not measured".into())),
-                counted(run.usage.turns, "turn"),
-            ]),
-        ),
-        ("tokens", tokens),
-        (
-            "effects",
-            list(&[
-                counted(run.progress.commits, "commit"),
-                counted(run.progress.files_changed, "changed file"),
-                queue,
-                journal,
-            ]),
-        ),
-        ("next start", wake.and_then(|it| it.next_start).map(minute)),
-        ("directory", wake.map(|it| it.directory.display().to_string())),
-        ("transcript", run.transcript.as_ref().map(|path| path.display().to_string())),
-    ];
-    let line = |(label, value): (&str, Option<String>)| {
-        value
-            .filter(|value| !value.is_empty())
-            .map(|value| format!("  {label:<11} {}\n", text::one_line(&value, 600)))
-    };
-    facts.into_iter().chain(steps).filter_map(line).collect()
+    let steps = run
+        .steps
+        .iter()
+        .map(|step| ("step", format!("{} ({}): {}", words(step.kind), step.ending, step.command)));
+    let line =
+        |(label, value): (&str, String)| format!("  {label:<11} {}\n", text::one_line(&value, 600));
+    runs::facts(run, zone).into_iter().chain(steps).map(line).collect()
 }

@@ -7,6 +7,7 @@ mod batches;
 mod checkpoints;
 mod classify;
 mod crashes;
+mod dashboard;
 mod drafting;
 mod first_steps;
 mod fleet;

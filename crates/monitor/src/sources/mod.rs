@@ -23,6 +23,8 @@ use crate::Settings;
 use crate::config::resolve;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+/// How many of a source's runs are kept for charts, besides those that are judged.
+const MOST_SHOWN: usize = 20_000;
 const LARGEST_OUTPUT: usize = 64 << 20;
 
 /// Somewhere to read a job's runs from.
@@ -137,7 +139,9 @@ impl SourceConfig {
         lane.starts.sort();
         lane.runs.retain(|run| run.started_at <= Some(reach.now));
         lane.runs.sort_by_key(|run| run.started_at);
-        lane.runs.drain(..lane.runs.len().saturating_sub(RUNS_NEEDED as usize + 1));
+        let unjudged = lane.runs.len().saturating_sub(RUNS_NEEDED as usize + 1);
+        lane.earlier =
+            lane.runs.drain(..unjudged).skip(unjudged.saturating_sub(MOST_SHOWN)).collect();
         Lane { name: text::one_line(&settings.secrets().hide(&self.label()), 80), ..lane }
     }
 

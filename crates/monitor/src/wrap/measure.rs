@@ -60,7 +60,7 @@ impl<'a> Gauges<'a> {
             if let Some(effects) = host.tolerate("progress was not measured", effects) {
                 let (commits, files_changed) = (Some(effects.commits), Some(effects.files_changed));
                 run.progress = Progress { commits, files_changed };
-                wake.head = effects.head;
+                (wake.head_before, wake.head) = (mark.head.clone(), effects.head);
                 wake.unpushed_since =
                     host.tolerate("pushes are not watched", repository.unpushed_since()).flatten();
             }

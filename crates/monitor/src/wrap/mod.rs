@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use loopwarden_agents::{Environment, Prices, RUNTIMES};
 use loopwarden_core::finding::{Kind, Severity};
-use loopwarden_core::job_policy::{RUNS_NEEDED, spend};
+use loopwarden_core::job_policy::{RUNS_NEEDED, USUAL_TIMEOUT, spend};
 use loopwarden_core::path::StoredPath;
 use loopwarden_core::record::{Ending, Outcome, Run, RunId, Trigger};
 use loopwarden_core::wake::{Stated, Wake};
@@ -27,7 +27,6 @@ use crate::alerts::{self, Digest};
 use crate::config::JobConfig;
 use crate::survey::Survey;
 
-const USUAL_TIMEOUT: Duration = Duration::from_hours(6);
 /// `EX_TEMPFAIL`: nothing was launched, and a later wake may be.
 const HELD_BACK: u8 = 75;
 /// `EX_CONFIG`: a required variable is missing.

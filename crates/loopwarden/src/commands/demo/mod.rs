@@ -1,6 +1,8 @@
 //! `loopwarden demo`: the real loop, in a scratch repository, with a scripted agent.
 
 mod agent;
+mod dashboard;
+mod month;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,8 +34,14 @@ sum=$(add 2 3)
 #[derive(clap::Args)]
 pub struct Args {
     /// Keep the scratch repository, and say where it is
-    #[arg(long)]
+    #[arg(long, conflicts_with = "serve")]
     keep: bool,
+    /// Open the dashboard on a month of sample history instead
+    #[arg(long)]
+    serve: bool,
+    /// With --serve, where to listen [default: a free port on this machine]
+    #[arg(long, value_name = "ADDRESS", requires = "serve")]
+    listen: Option<String>,
     /// Act as the scripted agent, counting calls in this file
     #[arg(long, hide = true)]
     scripted_agent: Option<PathBuf>,
@@ -51,6 +59,9 @@ pub fn execute(args: Args, _: &Home) -> Result<ExitCode> {
     scratch.disable_cleanup(args.keep);
     let folder = scratch.path().canonicalize()?;
     let (request, store) = (project(&folder)?, Store::open(&folder.join("state"))?);
+    if args.serve {
+        return dashboard::open(&request, &store, args.listen, &interrupt);
+    }
     output::remark(
         "Demo. The loop is real; the agent is scripted, so no model is called and nothing is spent.\n\
          It will hit a usage limit, cheat by editing the test, and then fix the bug.\n",

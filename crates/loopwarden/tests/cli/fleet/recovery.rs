@@ -67,8 +67,6 @@ fn a_crash_loop_is_bounded_blocks_only_its_dependents_and_can_be_retried() {
     assert_eq!(sandbox.merged(), ["c", "a", "b"]);
 }
 
-const LIMIT_MENU: &str = r#"ask "You've hit your limit · resets $(date -d '2 hours' +%-I:%M%P) (UTC)\nWhat do you want to do?\n❯ 1. Upgrade your plan\n  2. Stop and wait\n""#;
-
 #[test]
 fn a_limited_account_is_parked_for_every_command_and_its_menu_gets_no_enter() {
     let script = format!("[[ $ACCOUNT == one ]] && {LIMIT_MENU}; {DO_TASK}");

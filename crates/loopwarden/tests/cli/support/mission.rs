@@ -8,6 +8,7 @@ use super::{Sandbox, Started, wait_for};
 
 /// What finishes a task that [`task`] made.
 pub const DO_TASK: &str = "echo $TASK > $TASK.txt";
+pub const LIMIT_MENU: &str = r#"ask "You've hit your limit · resets $(date -d '2 hours' +%-I:%M%P) (UTC)\nWhat do you want to do?\n❯ 1. Upgrade your plan\n  2. Stop and wait\n""#;
 pub const TERMINAL_AGENT: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/support/terminal-agent");
 pub const RUN_FLEET: [&str; 3] = ["fleet", "run", "../mission.toml"];

@@ -1,6 +1,7 @@
 //! A scratch project, home and `PATH` in which a test drives the binary.
 //! Only the programs in `TOOLS` are on that `PATH`, so no test can start a real agent.
 
+mod http;
 pub mod judge;
 mod mission;
 mod terminal;
@@ -14,7 +15,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-pub use mission::{DO_TASK, RUN_FLEET, TERMINAL_AGENT, in_background, task};
+pub use http::{PING_KEY, Served, request};
+pub use mission::{DO_TASK, LIMIT_MENU, RUN_FLEET, TERMINAL_AGENT, in_background, task};
 pub use terminal::Terminal;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_loopwarden");

@@ -1,9 +1,9 @@
-//! A run as `history` and `show` give it.
+//! A run in words and in JSON.
 
 use jiff::tz::TimeZone;
-use loopwarden_core::health;
 use loopwarden_core::record::{Ending, Run};
 use loopwarden_core::usage::{CostSource, dollars};
+use loopwarden_core::{calendar, duration, health, text};
 use loopwarden_store::StoredRun;
 use serde_json::{Value, json};
 
@@ -59,4 +59,54 @@ pub fn outcome(run: &Run) -> String {
 pub fn cost(run: &Run) -> Option<String> {
     let mark = if run.usage.cost_source == Some(CostSource::Estimated) { "~" } else { "" };
     run.usage.cost_usd.map(|usd| format!("{mark}{}", dollars(usd)))
+}
+
+/// A label and a value for each thing that was measured.
+pub fn facts(run: &Run, zone: &TimeZone) -> Vec<(&'static str, String)> {
+    let (wake, minute) = (run.wake.as_deref(), |time| calendar::minute(time, zone));
+    let counted =
+        |number: Option<u32>, noun| number.map(|number| text::count(number as usize, noun));
+    let list = |parts: &[Option<String>]| {
+        Some(parts.iter().flatten().cloned().collect::<Vec<_>>().join(", "))
+    };
+    let tokens = run.usage.tokens.map(|it| {
+        format!(
+            "{} in, {} out, {} cache read, {} cache write",
+            it.input, it.output, it.cache_read, it.cache_write
+        )
+    });
+    let queue =
+        wake.and_then(|it| Some(format!("queue {} to {}", it.queue_before?, it.queue_after?)));
+    let journal = wake.and_then(|it| Some(format!("journal +{} bytes", it.journal_growth?)));
+    let facts = [
+        ("round", run.round.map(|round| round.to_string())),
+        ("started", run.started_at.map(minute)),
+        ("took", health::elapsed(run).map(duration::format)),
+        (
+            "outcome",
+            list(&[Some(outcome(run)), run.exit_code.map(|code| format!("exit code {code}"))]),
+        ),
+        ("summary", run.summary.clone()),
+        ("refusal", run.refusal.as_ref().map(|refusal| health::refused(refusal, zone).message)),
+        (
+            "cost",
+            list(&[cost(run).or(Some("not measured".into())), counted(run.usage.turns, "turn")]),
+        ),
+        ("tokens", tokens),
+        (
+            "effects",
+            list(&[
+                counted(run.progress.commits, "commit"),
+                counted(run.progress.files_changed, "changed file"),
+                queue,
+                journal,
+            ]),
+        ),
+        ("next start", wake.and_then(|it| it.next_start).map(minute)),
+        ("directory", wake.map(|it| it.directory.display().to_string())),
+        ("transcript", run.transcript.as_ref().map(|path| path.display().to_string())),
+    ];
+    let given =
+        |(label, value): (_, Option<String>)| Some((label, value.filter(|it| !it.is_empty())?));
+    facts.into_iter().filter_map(given).collect()
 }

@@ -1,0 +1,78 @@
+//! `loopwarden report`: the dashboard's overview as one HTML file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use loopwarden_core::text;
+use loopwarden_monitor::board::Board;
+use loopwarden_monitor::config::JobConfig;
+use loopwarden_monitor::sources::{SourceConfig, SourceKind};
+
+use crate::home::Home;
+use crate::output;
+
+/// Write the overview as one HTML file, from the history or from log files
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  loopwarden report --days 30\n  loopwarden report ~/agent/logs -o agent.html"
+)]
+pub struct Args {
+    /// Logs to read in place of the history. Each file or folder is one job
+    #[arg(value_name = "LOG")]
+    logs: Vec<PathBuf>,
+    /// Where to write it; - is stdout
+    #[arg(short, long, value_name = "FILE", default_value = "loopwarden-report.html")]
+    out: PathBuf,
+    /// How many days it covers
+    #[arg(long, value_name = "N", default_value_t = 14, value_parser = clap::value_parser!(u16).range(1..=366))]
+    days: u16,
+}
+
+pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
+    let mut settings = home.monitor_settings(&home.config()?)?;
+    let empty_history = (!args.logs.is_empty())
+        .then(tempfile::tempdir)
+        .transpose()
+        .context("cannot make a scratch folder")?;
+    let directory = match &empty_history {
+        Some(folder) => {
+            settings.jobs = jobs_of(&args.logs, &args.out)?.into();
+            folder.path().to_owned()
+        }
+        None => home.state_directory()?,
+    };
+    let page = loopwarden_web::report(&Board::new(&directory, settings, args.days))
+        .map_err(|error| anyhow!(error))?;
+    if args.out == Path::new("-") {
+        output::data(page.as_bytes())?;
+    } else {
+        std::fs::write(&args.out, page)
+            .with_context(|| format!("cannot write {}", args.out.display()))?;
+        output::result(&args.out.display().to_string())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn jobs_of(logs: &[PathBuf], out: &Path) -> Result<BTreeMap<String, JobConfig>> {
+    let job = |log: &PathBuf| {
+        let path = log.canonicalize().with_context(|| format!("cannot read {}", log.display()))?;
+        ensure!(
+            out.canonicalize().ok().as_ref() != Some(&path),
+            "the report would overwrite {}; name another file with --out",
+            log.display()
+        );
+        let source = SourceConfig {
+            kind: SourceKind::Log,
+            name: Some("log".into()),
+            path: Some(path),
+            ..SourceConfig::default()
+        };
+        Ok((
+            text::one_line(&log.to_string_lossy(), 200),
+            JobConfig { sources: vec![source], ..JobConfig::default() },
+        ))
+    };
+    logs.iter().map(job).collect()
+}

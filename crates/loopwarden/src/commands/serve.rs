@@ -1,0 +1,112 @@
+//! `loopwarden serve`: the dashboard, its JSON, metrics and pings.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use loopwarden_core::duration;
+use loopwarden_looper::checkpoints;
+use loopwarden_monitor::board::Board;
+use loopwarden_process::{Interrupt, clock};
+use loopwarden_web::Server;
+
+use super::check;
+use crate::home::Home;
+use crate::output;
+
+const PRUNE_EVERY: Duration = Duration::from_hours(1);
+const CONFIG_LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// Serve the dashboard, metrics and pings
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen. Any address but loopback needs a token in config.toml
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
+    pub listen: String,
+    /// Also run `check`, which sends alerts, this often
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub check_every: Option<Duration>,
+    /// How many days the overview covers
+    #[arg(long, value_name = "N", default_value_t = 14, value_parser = clap::value_parser!(u16).range(1..=366))]
+    pub days: u16,
+}
+
+pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
+    serve(args, home, None, &Interrupt::on_signals()?, |_| {})
+}
+
+/// `notice` stands on every page. `on_listening` is given the dashboard's address.
+pub fn serve(
+    args: Args,
+    home: &Home,
+    notice: Option<&'static str>,
+    stop: &Interrupt,
+    on_listening: impl FnOnce(&str),
+) -> Result<ExitCode> {
+    ensure!(
+        args.check_every.is_none_or(|it| it >= Duration::from_secs(1)),
+        "--check-every must be at least 1s"
+    );
+    let config = home.config()?;
+    let keys = config
+        .serve
+        .keys(&home.monitor_settings(&config)?.variables)
+        .map_err(|cause| anyhow!(cause))?;
+    let takes_pings = keys.ping_key.is_some();
+    let (board, server) = (live_board(home, args.days, stop)?, Server::bind(&args.listen, keys)?);
+    let address = format!("http://{}/", server.address()?);
+    output::result(&address)?;
+    let pings = if takes_pings { "" } else { " Pings are off: [serve] has no ping_key." };
+    output::remark(&format!("Serving the dashboard until Ctrl-C.{}", notice.map_or(pings, |_| "")));
+    on_listening(&address);
+
+    if let Some(interval) = args.check_every {
+        repeat(home, interval, stop, "the check failed", check::patrol);
+    }
+    // On a machine that only takes pings, nothing else would expire their transcripts.
+    if takes_pings {
+        repeat(home, PRUNE_EVERY, stop, "old transcripts were not pruned", |home| {
+            let cutoff = duration::before(clock::now(), home.config()?.history.keep);
+            Ok(checkpoints::prune(&home.store()?, cutoff, false).map(drop)?)
+        });
+    }
+    server.run(board, notice, stop)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A board that follows `config.toml` until `stop` fires.
+pub fn live_board(home: &Home, days: u16, stop: &Interrupt) -> Result<Arc<Board>> {
+    let read = |home: &Home| home.monitor_settings(&home.config()?);
+    let contents = |home: &Home| std::fs::read(home.config_file().ok()?).ok();
+    let mut known = contents(home);
+    let board = Arc::new(Board::new(home.store()?.directory(), read(home)?, days));
+    let following = board.clone();
+    repeat(home, CONFIG_LOOK_EVERY, stop, "", move |home| {
+        let now = contents(home);
+        if now != known {
+            known = now;
+            following.reconfigure(read(home).map_err(|error| error.to_string()));
+        }
+        Ok(())
+    });
+    Ok(board)
+}
+
+fn repeat(
+    home: &Home,
+    interval: Duration,
+    stop: &Interrupt,
+    failure: &'static str,
+    mut chore: impl FnMut(&Home) -> Result<()> + Send + 'static,
+) {
+    let (home, stop) = (home.clone(), stop.clone());
+    std::thread::spawn(move || {
+        while stop.received().is_none() {
+            if let Err(error) = chore(&home) {
+                output::remark(&format!("warning: {failure}: {error}"));
+            }
+            stop.sleep(interval);
+        }
+    });
+}

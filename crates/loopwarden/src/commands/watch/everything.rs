@@ -1,0 +1,101 @@
+//! The view of every job.
+
+use anyhow::Result;
+use loopwarden_agents::Told;
+use loopwarden_core::usage::dollars;
+use loopwarden_monitor::board::{Card, Mark, Sign, Snapshot, Tone};
+use loopwarden_monitor::views::{cell, jobs};
+use loopwarden_store::Store;
+
+use super::view::{Row, Subject, View};
+
+pub fn read(store: &Store, snapshot: &Snapshot) -> Result<View> {
+    let (fleets, verdict) = (store.fleets()?, snapshot.verdict());
+    let mut rows = Vec::new();
+    for card in &snapshot.cards {
+        let job = &card.job;
+        let last_loop = if job.last_loop.is_some() {
+            store.loops_of(&job.name)?.into_iter().next()
+        } else {
+            None
+        };
+        let fleet = fleets.iter().find(|row| row.name == job.name).cloned();
+        rows.push(Row {
+            opens: last_loop.map(Subject::Loop).or(fleet.map(Subject::Fleet)),
+            ..row(card, snapshot)
+        });
+    }
+    let line = |card: &Card| {
+        [jobs::state(&card.job)]
+            .into_iter()
+            .chain(card.job.report.findings.iter().map(|it| it.kind.to_string()))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let spend = snapshot
+        .days
+        .total()
+        .cost_usd
+        .map(|usd| format!(" {} in {} days.", dollars(usd), snapshot.days.len()));
+    let figures = snapshot
+        .faults
+        .first()
+        .cloned()
+        .unwrap_or(verdict.detail.clone() + &spend.unwrap_or_default());
+    let faults = snapshot.faults.iter().map(|fault| (snapshot.now, format!("warning: {fault}")));
+    Ok(View {
+        title: "loopwarden".into(),
+        pulse: vec![("jobs", figures.clone())],
+        figures,
+        state: verdict,
+        heading: &["JOB", "HEARTBEAT", "PROGRESS", "SPEND", "RECENT RUNS"],
+        rows,
+        usual_row: 0,
+        log: snapshot
+            .cards
+            .iter()
+            .map(|card| (snapshot.now, format!("{}: {}", card.job.name, line(card))))
+            .chain(faults)
+            .collect(),
+        is_over: false,
+    })
+}
+
+fn row(card: &Card, snapshot: &Snapshot) -> Row {
+    let (job, [heartbeat, progress]) =
+        (&card.job, [card.heartbeat(snapshot.now), card.progress(snapshot.now)]);
+    let mark = |mark| match mark {
+        Mark::Ok => '▆',
+        Mark::Idle => '▁',
+        Mark::Failed => 'x',
+        Mark::Refused => '!',
+        Mark::Running => '>',
+        Mark::NotLaunched => '.',
+    };
+    let sign = |name, it: &Sign| Told::Text(format!("{name}: {}, {}", it.label, it.detail));
+    let tone = Tone::from(job.report.health());
+    let problems = jobs::problems(job).into_iter().map(if tone == Tone::Page {
+        Told::Error
+    } else {
+        Told::Said
+    });
+    let notes = jobs::notes(job).into_iter().map(|note| Told::Text(format!("({note})")));
+    Row {
+        key: job.name.clone(),
+        tone,
+        pane_title: format!("{}: {}", job.name, jobs::state(job)),
+        // A small pane shows the end, so what matters most comes last.
+        pane: notes
+            .chain([sign("heartbeat", &heartbeat), sign("progress", &progress)])
+            .chain(problems)
+            .collect(),
+        cells: vec![
+            job.name.clone(),
+            heartbeat.label,
+            progress.label,
+            cell(card.days.total().cost_usd.map(dollars)),
+            card.strip.iter().map(|run| mark(run.mark)).collect(),
+        ],
+        opens: None,
+    }
+}

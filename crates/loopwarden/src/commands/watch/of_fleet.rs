@@ -1,0 +1,77 @@
+//! The view of one fleet: its slots and their screens, then the tasks that have no slot.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use loopwarden_agents::Told;
+use loopwarden_core::duration;
+use loopwarden_core::usage::dollars;
+use loopwarden_fleet::{FleetState, TaskStatus};
+use loopwarden_monitor::views::{ago, cell, roughly};
+use loopwarden_store::{FleetRow, Store};
+use loopwarden_web::fleet_signs as signs;
+
+use super::view::{Row, View};
+
+pub fn read(store: &Store, row: &FleetRow, now: Timestamp) -> Result<View> {
+    let status = loopwarden_fleet::status(store, row, now)?;
+    let task_row = |task: &TaskStatus| {
+        let slot = status.slots.iter().flatten().find(|slot| slot.task.as_ref() == Some(&task.id));
+        let sign = slot.map_or_else(|| signs::of_task(task), |slot| signs::of_slot(slot, now));
+        let story = status.events.iter().filter(|event| event.task.as_ref() == Some(&task.id));
+        let screen = slot.map(signs::screen).filter(|screen| !screen.is_empty());
+        let lines = screen
+            .map_or_else(|| story.map(|event| event.text.clone()).collect(), <[String]>::to_vec);
+        Row {
+            key: task.id.clone(),
+            tone: sign.tone,
+            cells: vec![
+                task.id.clone(),
+                cell(slot.map(|it| it.slot)),
+                sign.label,
+                task.launches.to_string(),
+                cell(task.cost_usd.map(dollars)),
+                sign.detail,
+            ],
+            pane_title: format!(
+                "{}: its {}",
+                task.id,
+                if screen.is_some() { "screen" } else { "story" }
+            ),
+            pane: lines.into_iter().map(Told::Text).collect(),
+            opens: None,
+        }
+    };
+    let mut rows: Vec<_> = status.tasks.iter().map(task_row).collect();
+    rows.sort_by_key(|row| row.cells[1].parse().unwrap_or(u32::MAX));
+    let parked = status.parked_accounts.iter().map(|it| {
+        format!("{} returns in {}", it.account, roughly(duration::between(now, it.until)))
+    });
+    let figures = [signs::merged(&status), signs::spend(&status)]
+        .into_iter()
+        .chain(parked)
+        .collect::<Vec<_>>()
+        .join(" · ");
+    let line = |event: &loopwarden_store::FleetEvent| {
+        (
+            event.at,
+            event
+                .task
+                .as_ref()
+                .map_or(event.text.clone(), |task| format!("{task}: {}", event.text)),
+        )
+    };
+    let log: Vec<_> = status.events.iter().map(line).collect();
+    let last_event =
+        log.last().map(|(at, line)| ("last event", format!("{}: {line}", ago(*at, now))));
+    Ok(View {
+        title: format!("fleet {}", status.name),
+        state: signs::of_fleet(&status),
+        pulse: [("tasks", figures.clone())].into_iter().chain(last_event).collect(),
+        figures,
+        heading: &["TASK", "SLOT", "STATE", "LAUNCHES", "COST", "DETAIL"],
+        rows,
+        usual_row: 0,
+        log,
+        is_over: !matches!(status.state, FleetState::Running | FleetState::Unresponsive),
+    })
+}

@@ -1,0 +1,157 @@
+//! All that an overview shows of one job.
+
+use jiff::Timestamp;
+use loopwarden_core::gaps::Gap;
+use loopwarden_core::job_policy::{Check, Report, Unjudged};
+use loopwarden_core::record::{Outcome, Run, RunId};
+use loopwarden_process::clock;
+use loopwarden_store::{Store, StoreError};
+use serde::Serialize;
+
+use super::{Activity, Days};
+use crate::Settings;
+use crate::survey::Judged;
+use crate::views::runs;
+
+const STRIP: usize = 24;
+
+pub struct Card {
+    pub job: Judged,
+    pub standing: Standing,
+    /// When it was judged.
+    pub as_of: Timestamp,
+    pub days: Days,
+    pub longest_gap: Option<Gap>,
+    /// The latest runs, oldest first.
+    pub strip: Vec<Recent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Its first judgement has yet to come.
+    Pending,
+    Watched,
+    /// Retired, or a loop that ended long ago. `check` leaves it out.
+    Unwatched,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Recent {
+    /// `None` for a run that a source holds.
+    pub id: Option<RunId>,
+    pub started_at: Option<Timestamp>,
+    pub mark: Mark,
+    pub outcome: String,
+    pub had_effect: Option<bool>,
+}
+
+/// A run at a glance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    Ok,
+    /// It passed, and is known to have changed nothing.
+    Idle,
+    Failed,
+    Refused,
+    Running,
+    NotLaunched,
+}
+
+impl Mark {
+    pub fn of(run: &Run) -> Mark {
+        match run.outcome {
+            Outcome::Open => Mark::Running,
+            _ if run.refusal.as_ref().is_some_and(|it| it.confirmed) => Mark::Refused,
+            Outcome::Refused => Mark::Refused,
+            Outcome::Ok if run.had_effect() == Some(false) => Mark::Idle,
+            Outcome::Ok => Mark::Ok,
+            Outcome::Failed | Outcome::TimedOut | Outcome::Lost | Outcome::Interrupted => {
+                Mark::Failed
+            }
+            Outcome::Skipped | Outcome::OverBudget => Mark::NotLaunched,
+        }
+    }
+}
+
+impl Card {
+    pub(super) fn pending(name: &str, days: u16, now: Timestamp) -> Card {
+        let job = unjudged(name, "its runs are still being read");
+        Card {
+            job,
+            standing: Standing::Pending,
+            as_of: now,
+            days: Days::ending(now, days),
+            longest_gap: None,
+            strip: Vec::new(),
+        }
+    }
+
+    /// `judged` is what the survey made of the job, if it watches it.
+    pub(super) fn read(
+        store: &Store,
+        settings: &Settings,
+        name: &str,
+        judged: Option<Judged>,
+        days: u16,
+        now: Timestamp,
+    ) -> Result<Card, StoreError> {
+        let standing = if judged.is_some() { Standing::Watched } else { Standing::Unwatched };
+        let job = judged
+            .unwrap_or_else(|| unjudged(name, "it is retired, or is a loop that ended long ago"));
+        let Activity { days, longest_gap, .. } = Activity::read(store, settings, &job, days, now)?;
+        let recent = |(id, run): (_, Run)| Recent {
+            id,
+            started_at: run.started_at,
+            mark: Mark::of(&run),
+            outcome: runs::outcome(&run),
+            had_effect: run.had_effect().filter(|_| run.outcome != Outcome::Open),
+        };
+        let strip = latest_runs(store, &job, STRIP)?.into_iter().map(recent).collect();
+        let longest_gap = longest_gap.filter(|_| standing == Standing::Watched);
+        Ok(Card { job, standing, as_of: now, days, longest_gap, strip })
+    }
+
+    /// Whether it can change with nothing being written, as when its supervisor is killed.
+    pub fn is_busy(&self) -> bool {
+        self.job.last_loop.is_some_and(|it| it.end.is_none())
+            || self.strip.iter().any(|it| it.mark == Mark::Running)
+    }
+
+    /// The latest run that is over, which is the one that findings speak of.
+    pub fn last_ended(&self) -> Option<&Recent> {
+        self.strip.iter().rfind(|it| !matches!(it.mark, Mark::Running | Mark::NotLaunched))
+    }
+}
+
+/// A job's latest runs from all its triggers, oldest first. A source's runs have no id.
+pub fn latest_runs(
+    store: &Store,
+    job: &Judged,
+    most: usize,
+) -> Result<Vec<(Option<RunId>, Run)>, StoreError> {
+    let mut runs = Vec::new();
+    for mut stored in store.runs(&job.name, most.try_into().unwrap_or(u32::MAX))? {
+        store.settle(&mut stored)?;
+        runs.push((Some(stored.id), stored.run));
+    }
+    for source in &job.sources {
+        let latest = source.earlier.iter().chain(&source.runs).rev().take(most);
+        runs.extend(latest.map(|run| (None, run.clone())));
+    }
+    runs.sort_by_key(|(_, run)| run.started_at);
+    Ok(runs.split_off(runs.len().saturating_sub(most)))
+}
+
+fn unjudged(name: &str, reason: &str) -> Judged {
+    let unjudged = vec![Unjudged { check: Check::Heartbeat, reason: reason.to_owned() }];
+    Judged {
+        name: name.to_owned(),
+        zone: clock::zone(),
+        report: Report { unjudged, ..Report::default() },
+        last_wake: None,
+        last_loop: None,
+        muted_until: None,
+        sources: Vec::new(),
+    }
+}

@@ -1,0 +1,335 @@
+//! Keeps every job judged, for a view that stays open.
+//!
+//! Judging a large history takes seconds, so each job's [`Card`] is kept, and is made again when
+//! the job's runs change or the card has aged. A view reads a [`Snapshot`] of the cards.
+
+mod activity;
+mod card;
+mod signs;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use loopwarden_core::duration;
+use loopwarden_core::job_policy::Health;
+use loopwarden_core::record::RunId;
+use loopwarden_core::text::count;
+use loopwarden_process::Interrupt;
+use loopwarden_process::clock::{self, Stopwatch};
+use loopwarden_store::{Store, StoreError};
+
+pub use activity::{Activity, Day, Days};
+pub use card::{Card, Mark, Recent, Standing, latest_runs};
+pub use signs::{Sign, Tone};
+
+use crate::Settings;
+use crate::survey::Survey;
+use crate::views::jobs;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// How long a card lasts: this long, or longer where so many jobs would keep a core busy.
+const SHORTEST_LIFE: Duration = Duration::from_secs(15);
+const LIFE_PER_JOB: Duration = Duration::from_millis(60);
+/// The least and the most time between two readings of a job's sources. GitHub counts requests.
+const SOURCE_PACE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
+const GITHUB_PACE: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(600));
+/// A card that is this far past its life is no longer believed.
+const OVERDUE: Duration = Duration::from_secs(300);
+/// As many jobs as a reader judges itself, so that what it shows is current.
+const FEW: usize = 20;
+const BATCH: usize = 100;
+
+pub struct Board {
+    directory: PathBuf,
+    days: u16,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    settings: Arc<Settings>,
+    entries: BTreeMap<String, Entry>,
+    /// The history as it was at the last look.
+    last_run: Option<RunId>,
+    open_runs: BTreeSet<(RunId, String)>,
+    /// Counts the looks, to tell a change from before a judgement from one after it.
+    looks: u64,
+    settings_fault: Option<String>,
+    ping_fault: Option<String>,
+    /// By [`Share`].
+    faults: [Option<String>; 2],
+}
+
+struct Entry {
+    card: Arc<Card>,
+    changed_at_look: u64,
+    judged_at_look: u64,
+}
+
+/// A source can be slow, so jobs that have one are judged apart from the others.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Share {
+    HistoryOnly,
+    WithSources,
+}
+
+/// Every job at one instant.
+pub struct Snapshot {
+    pub now: Timestamp,
+    /// The jobs that `check` judges, the worst first.
+    pub cards: Vec<Arc<Card>>,
+    pub unwatched: Vec<Arc<Card>>,
+    /// All the jobs together.
+    pub days: Days,
+    /// Why the cards may be wrong.
+    pub faults: Vec<String>,
+}
+
+impl Board {
+    /// A board of the history in `directory`, whose cards cover that many days.
+    pub fn new(directory: &Path, settings: Settings, days: u16) -> Board {
+        let state = State { settings: Arc::new(settings), ..State::default() };
+        Board { directory: directory.to_owned(), days, state: Mutex::new(state) }
+    }
+
+    pub fn store(&self) -> Result<Store, StoreError> {
+        Store::open(&self.directory)
+    }
+
+    pub fn days(&self) -> u16 {
+        self.days
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.state().settings.clone()
+    }
+
+    /// Takes new settings. If they could not be read, the old ones stay and the board says so.
+    pub fn reconfigure(&self, settings: Result<Settings, String>) {
+        let state = &mut *self.state();
+        state.settings_fault = settings
+            .as_ref()
+            .err()
+            .map(|cause| format!("The new settings are not in use: {cause}"));
+        if let Ok(settings) = settings {
+            (state.settings, state.last_run) = (Arc::new(settings), None);
+        }
+    }
+
+    /// Says how the latest pings fared. A job whose pings are lost would be blamed for it.
+    pub fn note_ping_fault(&self, fault: Option<&StoreError>) {
+        self.state().ping_fault =
+            fault.map(|cause| format!("Pings are not being recorded: {cause}"));
+    }
+
+    /// Starts the threads that keep the cards current until `stop` fires.
+    pub fn keep_current(self: &Arc<Board>, stop: &Interrupt) {
+        for share in [Share::HistoryOnly, Share::WithSources] {
+            let (board, stop) = (self.clone(), stop.clone());
+            std::thread::spawn(move || {
+                let mut open = None;
+                while stop.received().is_none() {
+                    let judged = open.take().map_or_else(|| board.store(), Ok).and_then(|store| {
+                        let batch = if share == Share::WithSources { 1 } else { BATCH };
+                        let mut stale = board.stale(&store, share)?;
+                        let has_more = stale.len() > batch;
+                        stale.truncate(batch);
+                        board.judge(&store, &stale)?;
+                        open = Some(store);
+                        Ok(has_more)
+                    });
+                    board.state().faults[share as usize] =
+                        judged.as_ref().err().map(StoreError::to_string);
+                    if !judged.unwrap_or(false) {
+                        stop.sleep(LOOK_EVERY);
+                    }
+                }
+            });
+        }
+    }
+
+    /// Judges every job on this thread, for a view that is drawn once.
+    pub fn judge_all(&self, store: &Store) -> Result<Snapshot, StoreError> {
+        for share in [Share::HistoryOnly, Share::WithSources] {
+            self.stale(store, share)?
+                .chunks(BATCH)
+                .try_for_each(|names| self.judge(store, names))?;
+        }
+        self.snapshot(store, Duration::ZERO)
+    }
+
+    /// The cards as they stand. It waits up to `patience` for jobs that were never judged.
+    pub fn snapshot(&self, store: &Store, patience: Duration) -> Result<Snapshot, StoreError> {
+        let stale = self.stale(store, Share::HistoryOnly)?;
+        if stale.len() <= FEW {
+            self.judge(store, &stale)?;
+        }
+        let waiting = Stopwatch::start();
+        while waiting.elapsed() < patience
+            && self.state().entries.values().any(|it| it.card.standing == Standing::Pending)
+        {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+
+        let (state, now) = (self.state(), clock::now());
+        let mut faults: Vec<_> = state
+            .faults
+            .iter()
+            .chain([&state.settings_fault, &state.ping_fault])
+            .flatten()
+            .cloned()
+            .collect();
+        faults.dedup();
+        let is_overdue = |entry: &&Entry| {
+            duration::between(entry.card.as_of, now) > state.pace(&entry.card).1 + OVERDUE
+        };
+        if let overdue @ 1.. = state.entries.values().filter(is_overdue).count() {
+            faults.push(format!("The judgement of {} is out of date.", count(overdue, "job")));
+        }
+        let all: Vec<_> = state.entries.values().map(|entry| entry.card.clone()).collect();
+        drop(state);
+        let mut days = Days::ending(now, self.days);
+        all.iter().flat_map(|card| card.days.iter()).for_each(|day| days.add(day));
+        let (unwatched, mut cards): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|card| card.standing == Standing::Unwatched);
+        cards.sort_by_cached_key(|card| std::cmp::Reverse(card.job.report.health()));
+        Ok(Snapshot { now, cards, unwatched, days, faults })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Looks at the history, and names the jobs whose cards are due, the oldest card first.
+    fn stale(&self, store: &Store, share: Share) -> Result<Vec<String>, StoreError> {
+        let (mut state, now) = (self.state(), clock::now());
+        state.look(store, self.days, now)?;
+        let mut stale: Vec<_> = (state.entries.iter())
+            .filter(|(name, entry)| {
+                let (age, (least, most)) =
+                    (duration::between(entry.card.as_of, now), state.pace(&entry.card));
+                // A card from the future means that the clock was set back.
+                let is_due = age >= most
+                    || entry.card.as_of > now
+                    || entry.card.standing == Standing::Pending;
+                state.share(name) == share
+                    && (is_due || (entry.changed_at_look > entry.judged_at_look && age >= least))
+            })
+            .collect();
+        stale.sort_by_key(|(_, entry)| entry.judged_at_look);
+        Ok(stale.into_iter().map(|(name, _)| name.clone()).collect())
+    }
+
+    fn judge(&self, store: &Store, names: &[String]) -> Result<(), StoreError> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let (settings, look) = {
+            let state = self.state();
+            (state.settings.clone(), state.looks)
+        };
+        let now = clock::now();
+        let mut judged = Survey::new(store, &settings, now).remembering().jobs(names)?;
+        for name in names {
+            let job =
+                judged.iter().position(|job| job.name == *name).map(|at| judged.swap_remove(at));
+            let card = Arc::new(Card::read(store, &settings, name, job, self.days, now)?);
+            if let Some(entry) =
+                self.state().entries.get_mut(name).filter(|it| it.judged_at_look <= look)
+            {
+                (entry.card, entry.judged_at_look) = (card, look);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// Notes the jobs in which a run has begun or ended since the last look.
+    fn look(&mut self, store: &Store, days: u16, now: Timestamp) -> Result<(), StoreError> {
+        self.looks += 1;
+        let (last_run, open_runs) = (store.last_run_id()?, store.open_runs()?);
+        let mut changed: BTreeSet<_> = match self.last_run.filter(|seen| *seen <= last_run) {
+            Some(seen) => store.jobs_after(seen)?.into_iter().collect(),
+            None => {
+                let all: BTreeSet<_> = store
+                    .job_names()?
+                    .into_iter()
+                    .chain(self.settings.jobs.keys().cloned())
+                    .collect();
+                self.entries.retain(|name, _| all.contains(name));
+                all
+            }
+        };
+        changed.extend(self.open_runs.difference(&open_runs).map(|(_, job)| job.clone()));
+        for name in changed {
+            let entry = self.entries.entry(name).or_insert_with_key(|name| Entry {
+                card: Arc::new(Card::pending(name, days, now)),
+                changed_at_look: 0,
+                judged_at_look: 0,
+            });
+            entry.changed_at_look = self.looks;
+        }
+        (self.last_run, self.open_runs) = (Some(last_run), open_runs);
+        Ok(())
+    }
+
+    fn share(&self, name: &str) -> Share {
+        match self.settings.jobs.get(name) {
+            Some(job) if !job.sources.is_empty() && !job.retired => Share::WithSources,
+            _ => Share::HistoryOnly,
+        }
+    }
+
+    /// The least age at which a changed card is made again, and the age at which any card is.
+    fn pace(&self, card: &Card) -> (Duration, Duration) {
+        let life = SHORTEST_LIFE.max(LIFE_PER_JOB.saturating_mul(self.entries.len() as u32));
+        match self.settings.jobs.get(&card.job.name) {
+            Some(job) if job.github_reach().is_some() => GITHUB_PACE,
+            Some(job) if !job.sources.is_empty() => SOURCE_PACE,
+            _ => (Duration::ZERO, if card.is_busy() { life / 15 } else { life }),
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn card(&self, name: &str) -> Option<&Arc<Card>> {
+        self.cards.iter().chain(&self.unwatched).find(|card| card.job.name == name)
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.cards.iter().any(|card| card.standing == Standing::Pending)
+    }
+
+    pub fn count(&self, health: Health) -> usize {
+        self.cards.iter().filter(|card| card.job.report.health() == health).count()
+    }
+
+    /// The worst of the jobs. With no job, or with a fault, it is never `Ok`.
+    pub fn health(&self) -> Health {
+        let worst = self.cards.first().map_or(Health::NotJudged, |card| card.job.report.health());
+        worst.max(if self.faults.is_empty() { Health::Ok } else { Health::NotJudged })
+    }
+
+    /// The answer to "is anything wrong?".
+    pub fn verdict(&self) -> Sign {
+        let health = self.health();
+        let number = self.count(health);
+        let (some, are) = (count(number, "job"), if number == 1 { "is" } else { "are" });
+        let label = match health {
+            Health::Page => {
+                format!("{some} {} you now", if number == 1 { "needs" } else { "need" })
+            }
+            Health::Nudge => format!("{some} {are} worth a look"),
+            Health::NotJudged if self.is_pending() => "Reading the history".to_owned(),
+            Health::NotJudged if self.cards.is_empty() => "No job is being watched".to_owned(),
+            Health::NotJudged if number == 0 => "This may be out of date".to_owned(),
+            Health::NotJudged => format!("{some} could not be judged"),
+            Health::Ok => "All is well".to_owned(),
+        };
+        Sign::new(health.into(), label, jobs::verdict(self.cards.iter().map(|card| &card.job)))
+    }
+}

@@ -1,0 +1,48 @@
+//! A status badge, for a README or a wiki.
+
+use askama::Template;
+use axum::response::{IntoResponse, Response};
+use loopwarden_core::job_policy::Health;
+use loopwarden_core::text;
+use loopwarden_monitor::views::jobs::HEALTHS;
+
+use crate::visit::{Fault, Visit};
+
+#[derive(Template)]
+#[template(path = "badge.svg", escape = "html")]
+struct Badge<'a> {
+    label: &'a str,
+    state: &'a str,
+    colour: &'a str,
+    left: usize,
+    right: usize,
+}
+
+pub fn of_all(visit: &Visit) -> Result<Response, Fault> {
+    draw("agents", visit.snapshot()?.health())
+}
+
+pub fn of_job(visit: &Visit) -> Result<Response, Fault> {
+    let snapshot = visit.snapshot()?;
+    let card = visit.subject.strip_suffix(".svg").and_then(|name| snapshot.card(name));
+    let job = &card.ok_or(Fault::NotFound("job"))?.job;
+    let at_best = if snapshot.faults.is_empty() { Health::Ok } else { Health::NotJudged };
+    draw(&text::head(&job.name, 40), job.report.health().max(at_best))
+}
+
+fn draw(label: &str, health: Health) -> Result<Response, Fault> {
+    let state = HEALTHS.iter().find(|it| it.0 == health).map_or("", |it| it.1);
+    let colour = match health {
+        Health::Ok => "#17803d",
+        Health::NotJudged => "#6b7280",
+        Health::Nudge => "#a85c00",
+        Health::Page => "#cf222e",
+    };
+    let width = |words: &str| {
+        12 + words.chars().map(|it| if it.is_ascii() { 7 } else { 11 }).sum::<usize>()
+    };
+    let badge = Badge { label, state, colour, left: width(label), right: width(state) };
+    let headers =
+        [("content-type", "image/svg+xml"), ("cross-origin-resource-policy", "cross-origin")];
+    Ok((headers, badge.render()?).into_response())
+}

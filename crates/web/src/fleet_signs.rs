@@ -1,0 +1,80 @@
+//! How the states of a fleet, its slots and its tasks are shown, on a page and in `watch` alike.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use loopwarden_core::duration;
+use loopwarden_core::text::count;
+use loopwarden_core::usage::dollars;
+use loopwarden_fleet::{Activity, End, FleetState, FleetStatus, SlotStatus, TaskState, TaskStatus};
+use loopwarden_monitor::board::{Sign, Tone};
+use loopwarden_monitor::views::{roughly, words};
+
+pub fn of_fleet(fleet: &FleetStatus) -> Sign {
+    let tone = match fleet.state {
+        FleetState::Running => Tone::Running,
+        FleetState::Unresponsive => Tone::NotJudged,
+        FleetState::Lost => Tone::Page,
+        FleetState::Ended(End::Complete) => Tone::Ok,
+        FleetState::Reopened | FleetState::Ended(_) => Tone::Nudge,
+    };
+    Sign::new(tone, fleet.state.to_string(), "")
+}
+
+pub fn of_slot(slot: &SlotStatus, now: Timestamp) -> Sign {
+    let tone = match slot.activity {
+        Activity::Free | Activity::Idle => Tone::Plain,
+        Activity::Unknown => Tone::NotJudged,
+        Activity::Asking | Activity::Stalled | Activity::CoolingDown | Activity::Limited => {
+            Tone::Nudge
+        }
+        _ => Tone::Running,
+    };
+    let details = [
+        slot.until.map(|until| format!("resumes in {}", roughly(duration::between(now, until)))),
+        slot.quiet_s
+            .map(|seconds| format!("last progress {} ago", roughly(Duration::from_secs(seconds)))),
+        slot.account.as_ref().map(|account| format!("account {account}")),
+    ];
+    Sign::new(
+        tone,
+        words(slot.activity),
+        details.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    )
+}
+
+pub fn of_task(task: &TaskStatus) -> Sign {
+    let tone = match task.state {
+        TaskState::Merged => Tone::Ok,
+        TaskState::Running => Tone::Running,
+        TaskState::Failed => Tone::Page,
+        TaskState::Parked | TaskState::Blocked => Tone::Nudge,
+        TaskState::Waiting | TaskState::Dropped => Tone::Plain,
+    };
+    let waits =
+        matches!(task.state, TaskState::Waiting | TaskState::Blocked) && !task.after.is_empty();
+    let details = [
+        task.setback.map(words),
+        task.detail.clone().filter(|it| !it.is_empty()),
+        waits.then(|| format!("after {}", task.after.join(", "))),
+    ];
+    Sign::new(tone, words(task.state), details.into_iter().flatten().collect::<Vec<_>>().join(": "))
+}
+
+/// The slot's screen, without the empty lines at its foot.
+pub fn screen(slot: &SlotStatus) -> &[String] {
+    &slot.screen
+        [..slot.screen.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |last| last + 1)]
+}
+
+pub fn merged(fleet: &FleetStatus) -> String {
+    let merged = fleet.tasks.iter().filter(|task| task.state == TaskState::Merged).count();
+    format!("{merged} of {} merged", count(fleet.tasks.len(), "task"))
+}
+
+pub fn spend(fleet: &FleetStatus) -> String {
+    match (fleet.cost_usd.map(dollars), fleet.max_cost_usd.map(dollars)) {
+        (Some(spent), Some(cap)) => format!("{spent} of {cap}"),
+        (spent, _) => spent.unwrap_or("cost unknown".into()),
+    }
+}

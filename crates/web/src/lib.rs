@@ -1,0 +1,25 @@
+//! Serves the dashboard, its JSON, metrics and pings, and writes the overview as one file.
+//!
+//! `server` takes connections, `guard` says who may ask, and `routes` hands each request to a
+//! function that reads the history. Only `pings` writes. Every judgement is `monitor`'s.
+
+mod api;
+mod badge;
+mod charts;
+mod config;
+mod evidence;
+pub mod fleet_signs;
+mod guard;
+mod links;
+mod metrics;
+mod pages;
+mod paging;
+mod pings;
+mod routes;
+mod server;
+mod visit;
+
+pub use config::{Keys, ServeConfig};
+pub use pages::{end_of, report};
+pub use paging::latest_words;
+pub use server::{ServeError, Server};

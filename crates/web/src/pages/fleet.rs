@@ -1,0 +1,156 @@
+//! One fleet: each slot's state and screen, its tasks, its parked accounts and its recoveries.
+
+use askama::Template;
+use loopwarden_core::recovery::EventKind;
+use loopwarden_core::usage::dollars;
+use loopwarden_core::{duration, text};
+use loopwarden_fleet::{SlotStatus, TaskStatus};
+use loopwarden_monitor::board::{Sign, Tone};
+use loopwarden_monitor::views::{roughly, words};
+use loopwarden_store::{FleetEvent, FleetRow, LockName, LoopStatus, Store};
+
+use super::overview::Running;
+use super::{Frame, Link, moment, or_dash};
+use crate::visit::{Fault, Visit};
+use crate::{fleet_signs as signs, links};
+
+const STORY_LINES: usize = 100;
+const RECOVERIES_PER_SLOT: usize = 3;
+
+#[derive(Template)]
+#[template(path = "fleet.html")]
+struct FleetPage {
+    frame: Frame,
+    state: Sign,
+    repository: String,
+    tiles: [(&'static str, Sign); 4],
+    parked: Vec<String>,
+    slots: Vec<Slot>,
+    tasks: Vec<Task>,
+    story: Vec<Happening>,
+}
+
+struct Slot {
+    number: u32,
+    task: String,
+    state: Sign,
+    screen: String,
+    recoveries: Vec<Happening>,
+}
+
+struct Task {
+    id: String,
+    state: Sign,
+    launches: u32,
+    cost: String,
+}
+
+struct Happening {
+    at: String,
+    task: String,
+    kind: Sign,
+}
+
+pub fn fleet(visit: &Visit) -> Result<String, Fault> {
+    let (fleet, now) = (visit.fleet()?, visit.now);
+    let happening = |event: &FleetEvent| Happening {
+        at: moment(event.at, &visit.zone),
+        task: event.task.clone().unwrap_or_default(),
+        kind: Sign::new(tone_of(event.kind), words(event.kind), &event.text),
+    };
+    let recoveries =
+        || fleet.events.iter().rev().filter(|event| tone_of(event.kind) == Tone::Nudge);
+    let slot = |slot: &SlotStatus| Slot {
+        number: slot.slot,
+        task: slot.task.clone().unwrap_or_default(),
+        state: signs::of_slot(slot, now),
+        screen: text::printable(&signs::screen(slot).join("\n")).into_owned(),
+        recoveries: recoveries()
+            .filter(|it| it.task.is_some() && it.task == slot.task)
+            .take(RECOVERIES_PER_SLOT)
+            .map(happening)
+            .collect(),
+    };
+    let task = |task: &TaskStatus| Task {
+        id: task.id.clone(),
+        state: signs::of_task(task),
+        launches: task.launches,
+        cost: or_dash(task.cost_usd.map(dollars)),
+    };
+    let parked = fleet.parked_accounts.iter().map(|it| {
+        let how = if it.stated { "returns" } else { "named no time, and is tried again" };
+        format!(
+            "Parked at its usage limit: {}. It {how} in {}, on {}.",
+            it.account,
+            roughly(duration::between(now, it.until)),
+            moment(it.until, &visit.zone)
+        )
+    });
+    let busy = fleet.slots.as_ref().map(|slots| {
+        format!("{} of {} busy", slots.iter().filter(|it| it.task.is_some()).count(), slots.len())
+    });
+    let launches: u32 = fleet.tasks.iter().map(|task| task.launches).sum();
+    let page = FleetPage {
+        frame: Frame::under(&fleet.name, format!("Fleet {}", fleet.name), visit),
+        state: signs::of_fleet(&fleet),
+        repository: fleet.repository.display().to_string(),
+        tiles: [
+            (
+                "Tasks",
+                Sign::new(Tone::Plain, signs::merged(&fleet), format!("into {}", fleet.branch)),
+            ),
+            ("Slots", Sign::new(Tone::Plain, or_dash(busy), "")),
+            (
+                "Launches",
+                Sign::new(
+                    Tone::Plain,
+                    launches.to_string(),
+                    format!("since {}", moment(fleet.started_at, &visit.zone)),
+                ),
+            ),
+            ("Spend", Sign::new(Tone::Plain, signs::spend(&fleet), "")),
+        ],
+        parked: parked.collect(),
+        slots: fleet.slots.iter().flatten().map(slot).collect(),
+        tasks: fleet.tasks.iter().map(task).collect(),
+        story: fleet.events.iter().rev().take(STORY_LINES).map(happening).collect(),
+    };
+    Ok(page.render()?)
+}
+
+/// Whatever the fleet had to recover from is a nudge.
+fn tone_of(kind: EventKind) -> Tone {
+    match kind {
+        EventKind::Note | EventKind::Launched | EventKind::Answered => Tone::Plain,
+        EventKind::Merged => Tone::Ok,
+        EventKind::GaveUp => Tone::Page,
+        _ => Tone::Nudge,
+    }
+}
+
+pub fn running_fleets(store: &Store) -> Result<Vec<FleetRow>, Fault> {
+    let mut running = Vec::new();
+    for row in store.fleets()? {
+        if row.status == LoopStatus::Running && store.is_locked(&LockName::fleet(row.id))? {
+            running.push(row);
+        }
+    }
+    running.sort_by_key(|row| row.id.0);
+    Ok(running)
+}
+
+/// From the history alone, so that a supervisor that hangs cannot hold up the overview.
+pub(super) fn in_brief(store: &Store, row: &FleetRow) -> Result<Running, Fault> {
+    let latest = store.fleet_events(row.id, 1)?.pop();
+    let line = |it: FleetEvent| {
+        text::one_line(
+            &format!("{}{}", it.task.map(|task| task + ": ").unwrap_or_default(), it.text),
+            120,
+        )
+    };
+    Ok(Running {
+        name: Link::new(links::fleet(row.id), &row.name),
+        doing: "fleet".into(),
+        figures: latest.map(line).unwrap_or_default(),
+    })
+}

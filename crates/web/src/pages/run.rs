@@ -1,0 +1,171 @@
+//! One run: its findings, steps, diff and transcript.
+
+use std::time::Duration;
+
+use askama::Template;
+use loopwarden_agents::narrate;
+use loopwarden_core::duration;
+use loopwarden_core::record::{Ending, Outcome, Step, StopReason};
+use loopwarden_looper::journal::Round;
+use loopwarden_monitor::board::{Sign, Tone};
+use loopwarden_monitor::views::{runs, words};
+
+use super::{Frame, Line, Link, Pager, Problem, sign_of};
+use crate::paging::Page;
+use crate::visit::{Fault, Visit};
+use crate::{evidence, links};
+
+#[derive(Template)]
+#[template(path = "run.html")]
+struct RunPage {
+    frame: Frame,
+    outcome: Sign,
+    problems: Vec<Problem>,
+    facts: Vec<(&'static str, String)>,
+    rounds: Vec<Round>,
+    steps: Vec<StepRow>,
+    diff: Text,
+    transcript: Text,
+    /// The other way to show the transcript, if there is one.
+    switch: Link,
+}
+
+struct StepRow {
+    kind: String,
+    command: String,
+    ending: Sign,
+    took: String,
+}
+
+/// A page of lines, or why there are none.
+#[derive(Default)]
+struct Text {
+    lines: Vec<Line>,
+    pager: Pager,
+    absence: String,
+}
+
+impl Text {
+    fn new(
+        page: Result<Page, String>,
+        lines: impl FnOnce(&Page) -> Vec<Line>,
+        href: impl Fn(&str) -> String,
+    ) -> Text {
+        match page {
+            Ok(page) => Text {
+                lines: lines(&page),
+                pager: Pager::new(page.page, page.pages, href),
+                absence: "Nothing was printed.".into(),
+            },
+            Err(absence) => Text { absence, ..Text::default() },
+        }
+    }
+}
+
+pub fn run(visit: &Visit) -> Result<String, Fault> {
+    let stored = visit.run()?;
+    let (id, run, query) = (stored.id, &stored.run, &visit.query);
+    let story = evidence::story(visit, &stored)?;
+    let mut frame = Frame::under(&run.job, format!("Run {id}"), visit);
+    frame.is_live = run.outcome == Outcome::Open;
+    frame.trail.extend(
+        story.iter().map(|it| Link::new(links::story(it.row.id), format!("Loop {}", it.row.id.0))),
+    );
+
+    // While it is the latest run, the job's findings of it say more than its own do.
+    let snapshot = visit.glimpse()?;
+    let of_job = snapshot.card(&run.job).into_iter().flat_map(|card| Problem::all_of(card));
+    let mut problems: Vec<_> = of_job
+        .filter(|it| it.evidence.href == links::run(id))
+        .map(|it| (it.tone, it.text))
+        .collect();
+    for finding in evidence::findings(visit, run) {
+        if !problems.iter().any(|(_, text)| text.contains(&finding.message)) {
+            problems.push((finding.severity.into(), finding.message));
+        }
+    }
+
+    let (is_raw, given) = (query.raw == Some(1), |number: Option<usize>| {
+        number.map(|it| it.to_string()).unwrap_or_default()
+    });
+    let (page, diff_page) = (given(query.page), given(query.diff));
+    let href = |page: &str, diff: &str, raw: bool| {
+        links::query(&[("page", page), ("diff", diff), ("raw", if raw { "1" } else { "" })])
+    };
+    // The end says most of how a run went.
+    let transcript = evidence::transcript(run, query.page.unwrap_or(usize::MAX));
+    let told = transcript.as_ref().ok().and_then(|page| narrate(&page.text));
+    let switch = told.as_ref().map(|_| {
+        Link::new(
+            href(&page, &diff_page, !is_raw) + "#transcript",
+            if is_raw { "Show it retold" } else { "Show it raw" },
+        )
+    });
+    let lines = |page: &Page| match told.filter(|_| !is_raw) {
+        Some(told) => told.into_iter().map(Line::from).collect(),
+        None => page.lines().into_iter().map(|text| Line { class: "", text }).collect(),
+    };
+    let diff = evidence::diff(visit, run, story.as_ref(), query.diff.unwrap_or(1));
+    let page = RunPage {
+        frame,
+        outcome: sign_of(run),
+        problems: problems
+            .into_iter()
+            .map(|(tone, text)| Problem {
+                tone,
+                text,
+                job: Link::default(),
+                evidence: Link::default(),
+            })
+            .collect(),
+        facts: [("trigger", words(run.trigger))]
+            .into_iter()
+            .chain(runs::facts(run, &visit.zone))
+            .collect(),
+        rounds: story
+            .iter()
+            .flat_map(|it| it.rounds())
+            .filter(|round| round.run == id)
+            .cloned()
+            .collect(),
+        steps: run.steps.iter().map(step_row).collect(),
+        diff: Text::new(
+            diff,
+            |page| page.lines().into_iter().map(diff_line).collect(),
+            |to| href(&page, to, is_raw) + "#diff",
+        ),
+        transcript: Text::new(transcript, lines, |to| href(to, &diff_page, is_raw) + "#transcript"),
+        switch: switch.unwrap_or_default(),
+    };
+    Ok(page.render()?)
+}
+
+fn step_row(step: &Step) -> StepRow {
+    let tone = match step.ending {
+        Ending::Exited(0) => Tone::Ok,
+        Ending::Stopped(StopReason::Lingered) => Tone::Plain,
+        _ => Tone::Page,
+    };
+    StepRow {
+        kind: words(step.kind),
+        command: step.command.clone(),
+        ending: Sign::new(tone, step.ending.to_string(), ""),
+        took: duration::format(Duration::from_millis(step.elapsed_ms)),
+    }
+}
+
+fn diff_line(text: String) -> Line {
+    let kinds = [
+        ("diff ", "file"),
+        ("index ", "meta"),
+        ("+++ ", "meta"),
+        ("--- ", "meta"),
+        ("@@", "hunk"),
+        ("+", "added"),
+        ("-", "removed"),
+    ];
+    Line {
+        class: kinds.iter().find(|(start, _)| text.starts_with(start)).map_or("", |it| it.1),
+        text,
+    }
+}

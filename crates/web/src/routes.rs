@@ -1,0 +1,128 @@
+//! The list of addresses.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, RawPathParams};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use loopwarden_monitor::board::Board;
+use loopwarden_process::clock;
+use serde_json::{Value, json};
+
+use crate::guard::{self, Guard};
+use crate::pings::{self, Inbox};
+use crate::visit::{self, Fault, Visit};
+use crate::{Keys, api, badge, metrics, pages};
+
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("/app.css", "text/css; charset=utf-8", include_str!("../assets/app.css")),
+    ("/app.js", "text/javascript; charset=utf-8", include_str!("../assets/app.js")),
+    ("/icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
+];
+
+#[derive(Clone, Copy)]
+enum View {
+    Page(fn(&Visit) -> Result<String, Fault>),
+    Json(fn(&Visit) -> Result<Value, Fault>),
+    Other(fn(&Visit) -> Result<Response, Fault>),
+}
+
+const VIEWS: &[(&str, View)] = &[
+    ("/", View::Page(pages::overview)),
+    ("/metrics.html", View::Page(pages::overview)),
+    ("/jobs/{*name}", View::Page(pages::job)),
+    ("/runs/{id}", View::Page(pages::run)),
+    ("/loops/{id}", View::Page(pages::story)),
+    ("/fleets/{id}", View::Page(pages::fleet)),
+    ("/api/pulse", View::Json(api::pulse)),
+    ("/api/jobs", View::Json(api::jobs)),
+    ("/api/jobs/{*name}", View::Json(api::job)),
+    ("/api/runs/{id}", View::Json(api::run)),
+    ("/api/runs/{id}/transcript", View::Json(api::transcript)),
+    ("/api/runs/{id}/diff", View::Json(api::diff)),
+    ("/api/loops/{id}", View::Json(api::story)),
+    ("/api/fleets/{id}", View::Json(api::fleet)),
+    ("/metrics", View::Other(metrics::all)),
+    ("/badge.svg", View::Other(badge::of_all)),
+    ("/badge/{*name}", View::Other(badge::of_job)),
+];
+
+pub fn router(board: Arc<Board>, keys: Keys, notice: Option<&'static str>) -> Router {
+    let ping = get(pings::take)
+        .post(pings::take)
+        .with_state(Arc::new(Inbox::open(board.clone(), keys.ping_key)));
+    let mut router = Router::new()
+        .route("/ping/{key}/{job}", ping.clone())
+        .route("/ping/{key}/{job}/{says}", ping);
+    for (path, kind, contents) in ASSETS {
+        router = router
+            .route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], contents) }));
+    }
+    for &(path, view) in VIEWS {
+        let board = board.clone();
+        let handler =
+            move |path: RawPathParams, query: Result<Query<visit::Query>, QueryRejection>| {
+                let subject =
+                    path.iter().next().map(|(_, value)| value.to_owned()).unwrap_or_default();
+                let board = board.clone();
+                let read = move || {
+                    let Query(query) =
+                        query.map_err(|fault| Fault::BadRequest(fault.body_text()))?;
+                    view.show(&Visit {
+                        store: board.store()?,
+                        board,
+                        notice,
+                        now: clock::now(),
+                        zone: clock::zone(),
+                        subject,
+                        query,
+                    })
+                };
+                async move {
+                    let shown = tokio::task::spawn_blocking(move || {
+                        read().unwrap_or_else(|fault| view.excuse(&fault, notice))
+                    });
+                    shown
+                        .await
+                        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+                }
+            };
+        router = router.route(path, get(handler));
+    }
+    let lost = move |uri: axum::http::Uri| async move {
+        match uri.path().split('/').nth(1) {
+            Some("ping") => (StatusCode::NOT_FOUND, "not found").into_response(),
+            Some("api") => View::Json(api::jobs).excuse(&Fault::NotFound("address"), notice),
+            _ => View::Page(pages::overview).excuse(&Fault::NotFound("page"), notice),
+        }
+    };
+    router
+        .fallback(lost)
+        .layer(axum::middleware::from_fn_with_state(Arc::new(Guard::new(keys.token)), guard::check))
+}
+
+impl View {
+    fn show(self, visit: &Visit) -> Result<Response, Fault> {
+        match self {
+            View::Page(page) => Ok(Html(page(visit)?).into_response()),
+            View::Json(value) => Ok(as_json(&value(visit)?)),
+            View::Other(response) => response(visit),
+        }
+    }
+
+    fn excuse(self, fault: &Fault, notice: Option<&'static str>) -> Response {
+        let body = match self {
+            View::Page(_) => Html(pages::excuse(fault, notice)).into_response(),
+            View::Json(_) => as_json(&json!({ "error": fault.to_string() })),
+            View::Other(_) => format!("{fault}\n").into_response(),
+        };
+        (fault.status(), body).into_response()
+    }
+}
+
+fn as_json(value: &Value) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], format!("{value}\n")).into_response()
+}
