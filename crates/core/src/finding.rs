@@ -57,6 +57,8 @@ pub enum Kind {
     CadenceSlowed,
     /// A loop parked, or ended without its check passing.
     LoopStopped,
+    /// Our own history was damaged and set aside, so jobs may have dropped out of sight.
+    HistoryDamaged,
 }
 
 /// Its name in JSON.

@@ -44,6 +44,34 @@ impl<'de> Deserialize<'de> for StoredPath {
     }
 }
 
+/// For `#[serde(with)]`: keeps a plain path as a [`StoredPath`].
+pub mod stored {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        StoredPath(path.to_owned()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        Ok(StoredPath::deserialize(deserializer)?.0)
+    }
+}
+
+/// The same for a list of paths.
+pub mod stored_list {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(paths.iter().cloned().map(StoredPath))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<PathBuf>, D::Error> {
+        Ok(Vec::<StoredPath>::deserialize(deserializer)?.into_iter().map(|it| it.0).collect())
+    }
+}
+
 impl std::ops::Deref for StoredPath {
     type Target = Path;
 

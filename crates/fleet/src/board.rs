@@ -51,6 +51,7 @@ pub(crate) struct Card {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Work {
+    #[serde(with = "loopwarden_core::path::stored")]
     pub place: PathBuf,
     pub branch: String,
     /// Until this is set no agent has been there, and the work tree may be made anew.
@@ -63,6 +64,7 @@ pub(crate) struct Work {
     /// Whether the check was red before any agent worked. If not, a green alone proves nothing.
     pub began_red: Option<bool>,
     /// The files in conflict with the mission's branch, and the commit that they conflict with.
+    #[serde(with = "loopwarden_core::path::stored_list")]
     pub conflicts: Vec<PathBuf>,
     pub conflicts_with: Option<String>,
     /// The files that a judge last ruled on, and its blockers.

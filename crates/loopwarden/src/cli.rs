@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::home::Home;
-use crate::{commands, output};
+use crate::{commands, help, output};
 
 /// Names that the binary answers to, and the command that each stands for.
-const ALIASES: &[(&str, &str)] = &[
+pub const ALIASES: &[(&str, &str)] = &[
     ("loopguard", "logs"),
     ("agent-loop", "run"),
     ("agent-check", "doctor"),
@@ -66,6 +66,9 @@ enum Command {
     Diff(commands::diff::Args),
     Restore(commands::restore::Args),
     Prune(commands::prune::Args),
+    Link(commands::install::Link),
+    Completions(commands::install::Completions),
+    Man(commands::install::Man),
     Wrap(Box<commands::wrap::Args>),
     Check(commands::check::Args),
     Status(commands::status::Args),
@@ -104,6 +107,9 @@ impl Command {
             Command::Demo(args) => commands::demo::execute(args, home),
             Command::Diff(args) => commands::diff::execute(args, home),
             Command::Restore(args) => commands::restore::execute(args, home),
+            Command::Link(args) => commands::install::link(args),
+            Command::Completions(args) => commands::install::completions(args),
+            Command::Man(args) => commands::install::man(args),
             Command::Prune(args) => commands::prune::execute(args, home),
             Command::Wrap(args) => commands::wrap::execute(*args, home),
             Command::Check(args) => commands::check::execute(args, home),
@@ -125,15 +131,23 @@ impl Command {
     }
 }
 
+pub fn command() -> clap::Command {
+    help::added_to(Cli::command())
+}
+
 pub fn dispatch(arguments: Vec<OsString>) -> ExitCode {
     let arguments = expand_alias(arguments);
     let judging = command_name(&arguments).is_some_and(|name| JUDGING_COMMANDS.contains(&name));
     let failure = ExitCode::from(if judging { 2 } else { 1 });
-    match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli.command.execute(&Home::new(cli.config)).unwrap_or_else(|error| {
-            output::error(&error);
-            failure
-        }),
+    match command().try_get_matches_from(arguments).and_then(|it| Cli::from_arg_matches(&it)) {
+        Ok(cli) => {
+            let home = Home::new(cli.config);
+            cli.command.execute(&home).unwrap_or_else(|error| {
+                output::error(&error);
+                home.recover_from(&error);
+                failure
+            })
+        }
         Err(usage) => {
             // A closed pipe is no reason to change the exit code.
             let _ = usage.print();

@@ -1,14 +1,16 @@
 //! Finds the state directory, `config.toml` and the project's root, and reads switches.
 
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use loopwarden_monitor::Settings;
 use loopwarden_notify::Variables;
-use loopwarden_store::Store;
+use loopwarden_store::{Store, set_aside_if_damaged, shows_damage};
 
 use crate::config::Config;
+use crate::output;
 
 /// Where this user's files are. Nothing is looked up or created until a command asks.
 #[derive(Clone)]
@@ -71,12 +73,30 @@ impl Home {
         })
     }
 
+    /// Damage deep in the history shows only when it is read. It must not stop every later command.
+    pub fn recover_from(&self, error: &anyhow::Error) {
+        let set_aside = || Ok(set_aside_if_damaged(&self.state_directory()?)?);
+        match shows_damage(error.as_ref()).then(set_aside) {
+            Some(Ok(Some(folder))) => output::remark(&format!(
+                "The history is set aside in {}. Run this again, and a new one starts.",
+                folder.display()
+            )),
+            Some(Err(error)) => output::error(&error),
+            _ => {}
+        }
+    }
+
     pub fn is_config_named(&self) -> bool {
         self.named_config.is_some()
     }
 
     pub fn store(&self) -> Result<Store> {
-        Ok(Store::open(&self.state_directory()?)?)
+        static TOLD: Once = Once::new();
+        let store = Store::open(&self.state_directory()?)?;
+        if let Some(damage) = store.damage() {
+            TOLD.call_once(|| output::remark(&format!("warning: {damage}")));
+        }
+        Ok(store)
     }
 }
 

@@ -20,6 +20,7 @@ mod cli;
 mod commands;
 mod config;
 mod facade;
+mod help;
 mod home;
 mod instant;
 mod output;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use loopwarden_core::duration;
+use loopwarden_core::finding::{Finding, Kind};
 use loopwarden_core::job_policy::{
     self, Checkout, Facts, Lane, LastLoop, LoopEnd, RUNS_NEEDED, Report, Terms,
 };
@@ -102,7 +103,21 @@ impl<'a> Survey<'a> {
                 judged.push(self.judge(name, &terms, facts)?);
             }
         }
+        judged.extend(self.own_damage().filter(|it| only.is_empty() || only.contains(&it.name)));
         Ok(judged)
+    }
+
+    /// A lost history takes undeclared jobs with it, so it stands among the jobs until it is seen.
+    fn own_damage(&self) -> Option<Judged> {
+        let findings = vec![Finding::page(Kind::HistoryDamaged, self.store.damage()?)];
+        Some(Judged {
+            name: "loopwarden-history".into(),
+            zone: TimeZone::UTC,
+            report: Report { findings, ..Report::default() },
+            last_wake: None,
+            last_loop: None,
+            muted_until: None,
+        })
     }
 
     /// A job by its own history alone, for use straight after a wake.

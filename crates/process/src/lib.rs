@@ -20,6 +20,9 @@ pub use capture::Capture;
 pub use helper::{HelperError, run_helper};
 pub use interrupt::Interrupt;
 pub use launch::{Input, Launch};
-pub use platform::{RawMode, Terminal, detach, is_root, make_room_for_terminals, own_program};
+pub use platform::{
+    Listener, RawMode, Socket, Terminal, connect_at, detach, is_root, listen_at,
+    make_room_for_terminals, own_program, wake_listener,
+};
 pub use supervisor::{Ended, Services, Supervisor};
 pub use watch::{Pulse, Watcher};

@@ -8,7 +8,10 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
+use crate::damage::{set_aside_if_damaged, shows_damage, skip_used_ids};
 use crate::locks::open_private;
+
+pub(crate) const DATABASE: &str = "history.db";
 
 /// Append only: a released migration is never edited.
 const MIGRATIONS: &[M<'static>] = &[
@@ -26,12 +29,23 @@ pub enum StoreError {
     Io { path: PathBuf, source: io::Error },
     #[error("{} was written by a newer loopwarden (schema {found}, this one knows {known}); upgrade loopwarden", path.display())]
     NewerSchema { path: PathBuf, found: usize, known: usize },
-    #[error("{} is damaged ({source}); move it aside and a new history starts", path.display())]
-    Damaged { path: PathBuf, source: rusqlite::Error },
+
     #[error("cannot upgrade the history: {0}")]
     Migration(#[from] rusqlite_migration::Error),
-    #[error("cannot read or write the history: {0}")]
+    #[error("cannot read or write the history: {0}{remedy}", remedy = remedy(.0))]
     Sqlite(#[from] rusqlite::Error),
+}
+
+fn remedy(error: &rusqlite::Error) -> &'static str {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            "; make room on the state directory's disk"
+        }
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => {
+            "; set LOOPWARDEN_HOME to a directory that you can write to"
+        }
+        _ => "",
+    }
 }
 
 impl StoreError {
@@ -51,10 +65,20 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the history in `directory`, creating both if need be.
+    /// Opens the history in `directory`, creating both if need be. A damaged one is set aside.
     pub fn open(directory: &Path) -> Result<Store, StoreError> {
+        match Store::open_as_it_is(directory) {
+            Err(error) if shows_damage(&error) => {
+                set_aside_if_damaged(directory)?;
+                Store::open_as_it_is(directory)
+            }
+            opened => opened,
+        }
+    }
+
+    fn open_as_it_is(directory: &Path) -> Result<Store, StoreError> {
         create_private_dir(directory).map_err(StoreError::io(directory))?;
-        let path = directory.join("history.db");
+        let path = directory.join(DATABASE);
         // SQLite would create it readable by everyone, and gives its side files the same mode.
         // An existing one is not opened here: closing it would drop this process's SQLite locks.
         if !path.exists() {
@@ -94,20 +118,13 @@ fn schema_version(connection: &Connection, path: &Path) -> Result<usize, StoreEr
             Err(StoreError::NewerSchema { path, found: found as usize, known: MIGRATIONS.len() })
         }
         Ok(found) => Ok(found as usize),
-        Err(source) => match source.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-                Err(StoreError::Damaged { path, source })
-            }
-            _ => Err(source.into()),
-        },
+        Err(error) => Err(error.into()),
     }
 }
 
 fn migrate(connection: &mut Connection, directory: &Path) -> Result<(), StoreError> {
     // Processes that start together must take turns: the switch to WAL ignores the busy timeout.
-    let path = directory.join("migration.lock");
-    let turn: File = open_private(&path).map_err(StoreError::io(&path))?;
-    turn.lock().map_err(StoreError::io(&path))?;
+    let _turn = take_turn(directory)?;
     for attempts_left in (0..200).rev() {
         match connection.pragma_update(None, "journal_mode", "WAL") {
             Err(error)
@@ -122,7 +139,16 @@ fn migrate(connection: &mut Connection, directory: &Path) -> Result<(), StoreErr
             }
         }
     }
-    Ok(Migrations::from_slice(MIGRATIONS).to_latest(connection)?)
+    Migrations::from_slice(MIGRATIONS).to_latest(connection)?;
+    skip_used_ids(connection, directory)
+}
+
+/// Waits until no other process is creating, upgrading or moving the database.
+pub(crate) fn take_turn(directory: &Path) -> Result<File, StoreError> {
+    let path = directory.join("migration.lock");
+    let turn = open_private(&path).map_err(StoreError::io(&path))?;
+    turn.lock().map_err(StoreError::io(&path))?;
+    Ok(turn)
 }
 
 /// Creates a directory, and its parents, that only this user can read.

@@ -3,6 +3,7 @@
 //! It lives outside every work tree, so that no `git clean` can take a lock or a record.
 
 mod accounts;
+mod damage;
 mod database;
 mod fleets;
 mod glances;
@@ -15,6 +16,7 @@ mod pings;
 mod row;
 mod runs;
 
+pub use damage::{set_aside_if_damaged, shows_damage};
 pub use database::{Store, StoreError, create_private_dir};
 pub use fleets::{FleetEvent, FleetId, FleetRow};
 pub use glances::Glance;

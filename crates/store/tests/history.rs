@@ -108,12 +108,12 @@ fn a_newer_schema_is_refused() {
 }
 
 #[test]
-fn a_damaged_history_is_reported_and_left_as_it_is() {
+fn a_damaged_history_is_set_aside_as_it_is() {
     let home = tempfile::tempdir().unwrap();
     let (path, junk) = (home.path().join("history.db"), "not a database\n".repeat(100));
     std::fs::write(&path, &junk).unwrap();
-    assert!(matches!(Store::open(home.path()), Err(StoreError::Damaged { .. })));
-    assert_eq!(std::fs::read_to_string(path).unwrap(), junk);
+    assert!(Store::open(home.path()).unwrap().damage().is_some());
+    assert_eq!(std::fs::read_to_string(home.path().join("damaged/1/history.db")).unwrap(), junk);
 }
 
 #[cfg(unix)]

@@ -5,14 +5,11 @@
 
 mod server;
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use loopwarden_process::{Socket, connect_at};
 use loopwarden_store::{FleetId, LockName, Store};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,8 +21,6 @@ use crate::fleet::lock;
 use crate::{Error, Result, SlotStatus, Task};
 
 const SOCKET: &str = "control";
-/// The shortest limit that any system sets for a socket's path.
-const LONGEST_PATH: usize = 103;
 const LONGEST_LINE: u64 = 32 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -79,13 +74,13 @@ pub fn retry(store: &Store, fleet: FleetId, ids: Vec<String>) -> Result<(Vec<Str
 /// A person's line to one agent's terminal.
 pub struct Attachment {
     pub task: String,
-    socket: UnixStream,
+    socket: Socket,
     /// What to write to the person's terminal. It ends when the agent does.
-    pub frames: BufReader<UnixStream>,
+    pub frames: BufReader<Socket>,
 }
 
 /// The sending side of an [`Attachment`].
-pub struct Keyboard(Mutex<UnixStream>);
+pub struct Keyboard(Mutex<Socket>);
 
 impl Attachment {
     pub fn open(store: &Store, fleet: FleetId, slot: &str) -> Result<Attachment> {
@@ -114,14 +109,14 @@ fn ask<T: DeserializeOwned>(
     store: &Store,
     fleet: FleetId,
     request: &Request,
-) -> Result<(T, BufReader<UnixStream>)> {
+) -> Result<(T, BufReader<Socket>)> {
     if !store.is_locked(&LockName::fleet(fleet))? {
         return Err(Error::Input(
             "the fleet is not running; start it with `loopwarden fleet run`".into(),
         ));
     }
     let exchange = || {
-        let socket = at_socket(&store.fleet_directory(fleet), |path| UnixStream::connect(path))?;
+        let socket = connect_at(&store.fleet_directory(fleet).join(SOCKET))?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
         write_line(&socket, request)?;
@@ -132,17 +127,7 @@ fn ask<T: DeserializeOwned>(
     Ok((answer.map_err(Error::Input)?, reader))
 }
 
-/// Calls `with` on a path to the socket in `directory` that is short enough to be used.
-fn at_socket<T>(directory: &Path, with: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let path = directory.join(SOCKET);
-    if path.as_os_str().len() <= LONGEST_PATH || !cfg!(target_os = "linux") {
-        return with(&path);
-    }
-    let folder = File::open(directory)?;
-    with(&PathBuf::from(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
-}
-
-fn write_line(mut socket: &UnixStream, value: &impl Serialize) -> io::Result<()> {
+fn write_line(mut socket: &Socket, value: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     socket.write_all(&line)

@@ -1,10 +1,8 @@
 //! The supervisor's side of the control socket.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{BufReader, Write};
 use std::net::Shutdown;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Scope;
@@ -12,9 +10,10 @@ use std::time::Duration;
 
 use loopwarden_core::recovery::EventKind;
 use loopwarden_core::text;
+use loopwarden_process::{Listener, Socket, listen_at, wake_listener};
 use serde_json::{Value, json};
 
-use super::{Input, PATIENCE, Request, SOCKET, at_socket, read_line, write_line};
+use super::{Input, PATIENCE, Request, SOCKET, read_line, write_line};
 use crate::fleet::{Books, Fleet};
 use crate::mission::LONGEST_PROMPT;
 use crate::slot::{Console, Slot};
@@ -24,7 +23,7 @@ const FRAME: Duration = Duration::from_millis(20);
 const MOST_QUEUED: usize = 20;
 
 pub(crate) struct Server {
-    listener: UnixListener,
+    listener: Listener,
     directory: PathBuf,
     closing: AtomicBool,
 }
@@ -36,13 +35,7 @@ impl Server {
     /// Call it holding the fleet's lock: any socket that is there is then a dead supervisor's.
     pub fn bind(directory: &Path) -> Result<Server> {
         let path = directory.join(SOCKET);
-        let bind = || {
-            fs::set_permissions(directory, Permissions::from_mode(0o700))?;
-            _ = fs::remove_file(&path);
-            let listener = at_socket(directory, |path| UnixListener::bind(path))?;
-            fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener)
-        };
-        let listener = bind().map_err(Error::io(&path))?;
+        let listener = listen_at(&path).map_err(Error::io(&path))?;
         Ok(Server { listener, directory: directory.to_owned(), closing: AtomicBool::new(false) })
     }
 
@@ -69,17 +62,13 @@ impl Server {
 impl Drop for Serving<'_> {
     fn drop(&mut self) {
         self.0.closing.store(true, Ordering::SeqCst);
-        // Either wakes the listener: the first works without the file, the second on every system.
-        if let Ok(listener) = self.0.listener.try_clone() {
-            _ = UnixStream::from(std::os::fd::OwnedFd::from(listener)).shutdown(Shutdown::Both);
-        }
-        _ = at_socket(&self.0.directory, |path| UnixStream::connect(path));
+        wake_listener(&self.0.listener, &self.0.directory.join(SOCKET));
         _ = fs::remove_file(self.0.directory.join(SOCKET));
     }
 }
 
 impl Fleet<'_> {
-    fn answer(&self, socket: &UnixStream) {
+    fn answer(&self, socket: &Socket) {
         _ = (socket.set_read_timeout(Some(PATIENCE)), socket.set_write_timeout(Some(PATIENCE)));
         let mut reader = BufReader::new(socket);
         let Ok(request) = read_line(&mut reader) else { return };
@@ -156,7 +145,7 @@ impl Fleet<'_> {
 }
 
 /// Carries keys in and frames out, until the person detaches or the agent ends.
-fn relay(console: &Console, mut socket: &UnixStream, mut reader: BufReader<&UnixStream>) {
+fn relay(console: &Console, mut socket: &Socket, mut reader: BufReader<&Socket>) {
     let (person, has_left) = (console.attach(), AtomicBool::new(false));
     _ = socket.set_read_timeout(None);
     std::thread::scope(|scope| {

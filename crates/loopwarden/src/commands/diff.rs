@@ -25,8 +25,8 @@ pub struct Args {
     /// List the checkpoints
     #[arg(long, conflicts_with_all = ["round", "stat"])]
     list: bool,
-    /// With --list, print JSON
-    #[arg(long, requires = "list")]
+    /// List them as JSON
+    #[arg(long, conflicts_with_all = ["round", "stat"])]
     json: bool,
     #[command(flatten)]
     which: WhichLoop,

@@ -11,6 +11,7 @@ pub mod fleet;
 pub mod gaps;
 pub mod history;
 pub mod init;
+pub mod install;
 pub mod logs;
 pub mod meta_review;
 pub mod mute;

@@ -20,11 +20,19 @@ pub struct Args {
     /// Only say what would go
     #[arg(long)]
     dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let age = args.older_than.unwrap_or(home.config()?.history.keep);
     let pruned = prune(&home.store()?, duration::before(clock::now(), age), args.dry_run)?;
+    if args.json {
+        let (transcripts, checkpoints) = (pruned.transcripts, pruned.checkpoints);
+        output::result(&serde_json::json!({"transcripts": transcripts, "checkpoints": checkpoints, "deleted": !args.dry_run}).to_string())?;
+        return Ok(ExitCode::SUCCESS);
+    }
     output::result(&format!(
         "{} {} and {} older than {}.",
         if args.dry_run { "Would delete" } else { "Deleted" },

@@ -10,6 +10,7 @@ use loopwarden_looper::review::Review;
 use loopwarden_looper::review::standalone::{Commits, Prepared, named_judge};
 use loopwarden_looper::{Event, Host};
 use loopwarden_process::Interrupt;
+use serde_json::{Value, json};
 
 use super::run::Judges;
 use crate::home::{Home, project_root};
@@ -42,6 +43,9 @@ pub struct Args {
     /// Bill an inherited API key even where a subscription login exists
     #[arg(long)]
     use_api_key: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
     #[arg(short, long, hide = true)]
     verbose: bool,
     #[command(flatten)]
@@ -70,10 +74,31 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
         }
     };
     drop(progress);
+    if args.json {
+        output::result(&as_json(review.as_ref()).to_string())?;
+    }
     let Some(review) = review else { return Ok(ExitCode::SUCCESS) };
-    review.documents.last().map(|document| output::result(document)).transpose()?;
+    review
+        .documents
+        .last()
+        .filter(|_| !args.json)
+        .map(|document| output::result(document))
+        .transpose()?;
     output::remark(&format!("In short: {}.", review.describe()));
     Ok(ExitCode::from(if review.passes() { 0 } else { 2 }))
+}
+
+fn as_json(review: Option<&Review>) -> Value {
+    let opinion = review.and_then(|it| it.opinion.as_ref().ok());
+    let blockers = opinion.iter().flat_map(|it| &it.blockers);
+    json!({
+                "passes": review.is_none_or(Review::passes),
+                "summary": review.map_or("there is nothing to review".into(), Review::describe),
+                "verdict": opinion.map(|it| it.ruling),
+                "risk": opinion.and_then(|it| it.risk).map(|it| it.name()),
+                "blockers": blockers.map(|it| json!({"gates": it.gates(), "impact": it.impact, "text": it.text})).collect::<Value>(),
+                "review": review.and_then(|it| it.documents.last()),
+    })
 }
 
 /// `None` if the wakes committed nothing.

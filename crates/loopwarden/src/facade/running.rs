@@ -9,6 +9,7 @@ use loopwarden_looper::bundle::{Request, Source};
 use loopwarden_looper::driver::{self, Choices};
 use loopwarden_looper::{self as looper, Summary};
 use loopwarden_process::{Interrupt, keeper};
+use loopwarden_store::Store;
 
 use super::Error;
 use crate::commands::run::announce;
@@ -120,7 +121,8 @@ impl Loop {
         );
         let request = Request::new(project_root(Some(&self.root))?, Source::Folder(self.bundle));
         let home = Home::new(None);
-        let (config, store) = (home.config()?, home.store()?);
+        let (config, store) = (home.config()?, Store::open(&home.state_directory()?)?);
+        store.damage().map(Event::Warning).into_iter().for_each(&mut *observe);
         let host = config.host(&store, self.interrupt, false)?;
         let summary = driver::run(&request, Choices::default(), &host, &mut |event| {
             Event::of(event).into_iter().for_each(&mut *observe)

@@ -124,7 +124,10 @@ fn a_review_can_be_previewed_and_run_by_itself() {
     let preview = Ran::of(&mut sandbox.alias("agent-loop-review-preview", &[BUNDLE, "--full"]));
     preview.exits(0).says("high (the word \"sums\")").says("1 file changed").says("+5");
     assert!(sandbox.lines("judge.calls").is_empty());
-    sandbox.run(&["review", "sum"]).exits(2).says("Drops rows");
+    sandbox
+        .run(&["review", "sum", "--json"])
+        .exits(2)
+        .says(r#"[{"gates":true,"impact":"data-loss""#);
     Ran::of(&mut sandbox.alias("agent-loop-review-run", &[BUNDLE])).exits(0);
     has(&sandbox.read(&format!("{BUNDLE}/review.md")), "PASS");
 }

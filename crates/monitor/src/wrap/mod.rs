@@ -70,6 +70,9 @@ pub fn run(request: &Request, host: &Host<'_>) -> u8 {
     let directory = host.state_directory.as_deref();
     let store =
         directory.and_then(|it| host.tolerate("this wake will not be recorded", Store::open(it)));
+    if let Some(damage) = store.as_ref().and_then(Store::damage) {
+        (host.remark)(&format!("warning: {damage}"));
+    }
     let lock = directory.map(|it| Lock::take(it, LockName::job(&request.job)));
     let lock = lock.and_then(|lock| host.tolerate("overlap cannot be prevented", lock));
 

@@ -4,11 +4,18 @@
 mod unix;
 #[cfg(unix)]
 use unix as system;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as system;
 
 use loopwarden_core::record::Stream;
 use serde::{Deserialize, Serialize};
 pub(crate) use system::{Group, SHELL, Tree, keep, on_stop_signals};
-pub use system::{RawMode, Terminal, detach, is_root, make_room_for_terminals, own_program};
+pub use system::{
+    Listener, RawMode, Socket, Terminal, connect_at, detach, is_root, listen_at,
+    make_room_for_terminals, own_program, wake_listener,
+};
 
 /// What becomes of the processes that a command leaves behind when it exits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,17 +23,6 @@ case $((RANDOM % 20)) in
     ((RANDOM % 10)) || crash ;;
 esac"#;
 
-/// The processes that carry this sandbox's `SCENE`, whoever their parent is by now.
-fn processes(sandbox: &Sandbox) -> Vec<String> {
-    let mark = format!("SCENE={}\0", sandbox.scene.display());
-    let read =
-        |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
-    let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    all.filter(|it| read(it.join("environ")).contains(&mark))
-        .map(|it| read(it.join("cmdline")))
-        .collect()
-}
-
 fn soak(slots: usize, tasks: usize, kills: usize) {
     let seed: u32 = std::env::var("SOAK_SEED").map_or(6, |it| it.parse().unwrap());
     let roll = |what: &str, number: usize, sides: usize| {
@@ -78,7 +67,7 @@ fn soak(slots: usize, tasks: usize, kills: usize) {
         sandbox.sh("git show loopwarden/m:ledger").lines().map(str::to_owned).collect();
     ledger.sort_by_key(|line| line[1..].parse::<usize>().ok());
     assert_eq!(ledger, ids.into_iter().step_by(20).collect::<Vec<_>>());
-    assert_eq!(processes(&sandbox), [""; 0]);
+    assert_eq!(sandbox.processes(), [""; 0]);
     assert_eq!(
         sandbox.sh("git worktree list | wc -l; git branch; git status -s"),
         "1\n  loopwarden/m\n* main\n"

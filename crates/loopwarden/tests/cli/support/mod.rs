@@ -217,6 +217,17 @@ impl Sandbox {
         self.lines(&format!("worker.{call}.prompt")).join("\n")
     }
 
+    /// The processes that carry this sandbox's `SCENE`, whoever their parent is by now.
+    pub fn processes(&self) -> Vec<String> {
+        let mark = format!("SCENE={}\0", self.scene.display());
+        let read =
+            |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+        let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        all.filter(|it| read(it.join("environ")).contains(&mark))
+            .map(|it| read(it.join("cmdline")))
+            .collect()
+    }
+
     /// Those of the processes listed in `$SCENE/pids` that still live.
     pub fn survivors(&self) -> Vec<String> {
         let is_alive = |pid: &String| rustix::process::test_kill_process(parse_pid(pid)).is_ok();

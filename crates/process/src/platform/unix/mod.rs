@@ -6,6 +6,7 @@ mod group;
 mod keeper;
 mod pipes;
 mod signals;
+mod socket;
 mod terminal;
 mod tree;
 
@@ -17,6 +18,7 @@ use std::process::{Child, Command};
 pub(crate) use group::Group;
 pub(crate) use keeper::keep;
 pub(crate) use signals::on_stop_signals;
+pub use socket::{Listener, Socket, connect_at, listen_at, wake_listener};
 pub use terminal::{RawMode, Terminal, make_room_for_terminals};
 pub(crate) use tree::Tree;
 
