@@ -57,6 +57,9 @@ fn show(
             let _ = answer.send((subject.clone(), reader.read(&subject)));
         }
     });
+    // Once the terminal has closed, reading it never returns, whatever its timeout.
+    let (pass_on, events) = mpsc::sync_channel(0);
+    std::thread::spawn(move || while pass_on.send(event::read()).is_ok() {});
     let mut is_changed = true;
     while stop.received().is_none() && !screen.is_closed {
         for (subject, view) in answers.try_iter() {
@@ -66,17 +69,19 @@ fn show(
         if std::mem::take(&mut is_changed) {
             terminal.draw(|frame| draw::all(frame, &mut screen))?;
         }
-        if event::poll(KEY_PATIENCE)? {
-            is_changed = true;
-            match event::read()? {
-                Event::Key(key) if key.kind != KeyEventKind::Release => {
-                    if let Some(wanted) = screen.press(key, store) {
-                        let _ = ask.send(wanted);
-                    }
+        let event = match events.recv_timeout(KEY_PATIENCE) {
+            Err(RecvTimeoutError::Timeout) => continue,
+            event => event??,
+        };
+        is_changed = true;
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => {
+                if let Some(wanted) = screen.press(key, store) {
+                    let _ = ask.send(wanted);
                 }
-                Event::Paste(text) => screen.paste(&text),
-                _ => {}
             }
+            Event::Paste(text) => screen.paste(&text),
+            _ => {}
         }
     }
     Ok(())

@@ -185,3 +185,13 @@ fn without_a_terminal_there_is_a_frame_a_pulse_or_a_line_for_each_change() {
     assert!(lines.ends_with(": killed\n") && !lines.contains('\x1b'), "{lines}");
     alias("--pulse").says(": killed");
 }
+
+#[test]
+fn closing_the_terminal_ends_it() {
+    let sandbox = Sandbox::new();
+    let mut watching = Watching::start(&sandbox, &[]);
+    watching.shows("No job is being watched");
+    let Terminal { mut process, master, .. } = watching.terminal;
+    drop(master);
+    wait_for("its end", || process.0.try_wait().unwrap().is_some());
+}
