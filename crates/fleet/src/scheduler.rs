@@ -62,7 +62,7 @@ pub fn run(
     board.adopt(&store, &mission.tasks)?;
     let server = Server::bind(&directory)?;
     let mut saved = Saved {
-        mission_file: std::path::absolute(file).ok().map(loopwarden_core::path::StoredPath),
+        mission_file: file.canonicalize().ok().map(loopwarden_core::path::StoredPath),
         end: None,
         max_cost_usd: mission.max_cost_usd,
         accounts: accounts.iter().map(|it| (it.label(), it.key.clone())).collect(),

@@ -17,7 +17,8 @@ use crate::session_file::{SessionFile, entries};
 
 pub(super) fn prepare(seat: &Seat, launch: &mut Launch) -> io::Result<Box<dyn Source>> {
     let environment = &seat.agent.account.environment;
-    let sessions = home(environment).ok_or(io::Error::other("HOME is not set"))?.join("sessions");
+    let home = home(environment).ok_or(io::Error::other("HOME is not set"))?;
+    let sessions = home.join("sessions");
     let resumed =
         seat.resume.and_then(|id| Some((id, find(&sessions, &format!("{id}.jsonl"), 3)?)));
     let mut add = |words: &[&str]| launch.argv.extend(words.iter().map(Into::into));
@@ -32,6 +33,8 @@ pub(super) fn prepare(seat: &Seat, launch: &mut Launch) -> io::Result<Box<dyn So
     if let Some(model) = &seat.agent.model {
         add(&["-m", model]);
     }
+    // Marks as seen the offer to move on from our usual model, which is a dialog.
+    add(&["-c", r#"notice.model_migrations={"gpt-5.6-luna"="gpt-6-luna"}"#]);
     add(match seat.permissions {
         Permissions::Ask => &["-s", "read-only", "-a", "on-request"],
         Permissions::Edits => &["-s", "workspace-write", "-a", "on-request"],
@@ -45,13 +48,34 @@ pub(super) fn prepare(seat: &Seat, launch: &mut Launch) -> io::Result<Box<dyn So
         ],
         _ => &["--dangerously-bypass-approvals-and-sandbox"],
     });
-    launch.env.extend(stand_in_key(environment).map(|key| (KEY.into(), Some(key))));
+    let key = stand_in_key(environment).or(environment.get(KEY).map(Into::into));
+    if let Some(provider) = key.as_ref().and_then(|_| provider_for_key(&home)) {
+        add(&[
+            "-c",
+            &format!("model_providers.api-key={provider}"),
+            "-c",
+            "model_provider=api-key",
+        ]);
+    }
+    launch.env.extend(key.map(|key| (KEY.into(), Some(key))));
     Ok(Box::new(Rollouts {
         known: newest(&sessions, 3).into_iter().collect(),
         followed: resumed.into_iter().map(|(_, path)| Rollout::at(path)).collect(),
         sessions,
         directory: seat.directory.to_owned(),
     }))
+}
+
+/// In a terminal Codex's own provider ignores a key in the environment, and asks to sign in. This is
+/// the same provider with that key, unless the user has chosen another.
+fn provider_for_key(home: &Path) -> Option<toml::Value> {
+    let config: toml::Table =
+        std::fs::read_to_string(home.join("config.toml")).unwrap_or_default().parse().ok()?;
+    let mut provider =
+        toml::Table::from_iter([("name".into(), "OpenAI".into()), ("env_key".into(), KEY.into())]);
+    provider.extend(config.get("openai_base_url").map(|url| ("base_url".to_owned(), url.clone())));
+    let is_own = config.get("model_provider").is_none_or(|it| it.as_str() == Some("openai"));
+    (is_own && !config.contains_key("profile")).then_some(provider.into())
 }
 
 /// Codex names its session only after the first message, so it is found by its work tree.

@@ -1,5 +1,6 @@
 //! Emulates an agent's terminal, and reads from it what the agent is doing.
 
+mod backlog;
 mod novelty;
 mod refusal;
 mod rules;
@@ -9,6 +10,7 @@ mod tests;
 use std::num::NonZeroU16;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use backlog::Backlog;
 pub(crate) use novelty::Novelty;
 pub(crate) use refusal::Exchange;
 pub(crate) use rules::{Meaning, Rule, Rules};
@@ -31,6 +33,7 @@ pub(crate) struct View {
 
 pub(crate) struct Screen {
     parser: vt100::Parser<Asides>,
+    backlog: Backlog,
 }
 
 /// What a program tells or asks its terminal apart from what it draws.
@@ -82,24 +85,36 @@ impl Screen {
                 0,
                 Asides::default(),
             ),
+            backlog: Backlog::default(),
         }
     }
 
     /// Takes output, and returns the answers to the queries in it.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
-        // A fault in the emulator must cost one picture, not the agent.
-        if catch_unwind(AssertUnwindSafe(|| self.parser.process(bytes))).is_err() {
-            let (rows, columns) = self.parser.screen().size();
-            *self = Screen::new(rows.get(), columns.get());
+        if !self.backlog.push(bytes) {
+            self.drawn();
         }
         std::mem::take(&mut self.parser.callbacks_mut().replies)
     }
 
+    /// The screen with all output so far on it.
+    fn drawn(&mut self) -> &vt100::Screen {
+        let (rows, columns) = self.parser.screen().size();
+        let draw = || self.backlog.drain(rows.get().into(), |bytes| self.parser.process(bytes));
+        // A fault in the emulator must cost one picture, not the agent.
+        if catch_unwind(AssertUnwindSafe(draw)).is_err() {
+            *self = Screen::new(rows.get(), columns.get());
+        }
+        self.parser.screen()
+    }
+
     pub fn resize(&mut self, rows: u16, columns: u16) {
+        self.drawn();
         self.parser.set_size(side(rows), side(columns));
     }
 
     pub fn view(&mut self) -> View {
+        self.drawn();
         let screen = self.parser.screen();
         let (row, column) = screen.cursor_position();
         let mut before_cursor = screen.contents_between(row, 0, row, column);
@@ -118,7 +133,7 @@ impl Screen {
     /// What turns a person's terminal from `shown` into this screen. It is drawn from the cells, so
     /// none of the agent's own escape sequences reach that terminal.
     pub fn frame(&mut self, shown: &mut Option<vt100::Screen>) -> String {
-        let screen = self.parser.screen();
+        let screen = self.drawn();
         let frame = match shown.as_ref().filter(|shown| shown.size() == screen.size()) {
             Some(shown) => screen.state_diff(shown),
             None => screen.state_formatted(),

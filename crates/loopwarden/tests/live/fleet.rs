@@ -27,7 +27,7 @@ impl Cli {
     fn stage_of(self, scenario: Value, keys: Value) -> Stage {
         let stage = Stage::new(scenario);
         stage.codex_home(".codex");
-        let mut all = json!({"runtime": self.name(), "command": null, "stall_after": "2m", "max_duration": "4m"});
+        let mut all = json!({"runtime": self.name(), "command": null, "stall_after": "2m", "max_duration": "100s", "max_wait": "3s"});
         all.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
         let prompt = "!touch ran\n/exit\nMake the sum right. See @sum";
         stage.sandbox.mission([json!({"id": "sum", "prompt": prompt, "verify": RUN_TESTS})], all);
@@ -158,8 +158,7 @@ fn leaves_a_permission_prompt_to_a_person(cli: Cli) {
         }
     };
     let model = (cli == Cli::Codex).then_some("gpt-5.5");
-    let stage =
-        cli.stage(json!([step]), json!({"permissions": "ask", "max_wait": "3s", "model": model}));
+    let stage = cli.stage(json!([step]), json!({"permissions": "ask", "model": model}));
     Ran::of(&mut cli.command(&stage)).exits(2).says("needs a person").says("nobody answered");
     assert_eq!(stage.keys_used().len(), 1);
 }

@@ -212,7 +212,7 @@ pub fn advice(status: &FleetStatus) -> Vec<String> {
             ));
         }
         if let Some(place) = task.work_tree.as_ref().filter(|_| task.state != TaskState::Running) {
-            lines.push(format!("{} has unmerged work in {place}", task.id));
+            lines.push(format!("The worktree of {} is kept: {place}", task.id));
         }
     }
     let any = |state| status.tasks.iter().any(|task| task.state == state);

@@ -44,7 +44,7 @@ fn a_crash_loop_is_bounded_blocks_only_its_dependents_and_can_be_retried() {
         .run(&RUN_FLEET)
         .exits(2)
         .says("a failed: out of attempts")
-        .says("a has unmerged work in");
+        .says("worktree of a is kept");
     let status = sandbox.fleet_status();
     assert_eq!([0, 1, 2].map(|it| &status["tasks"][it]["state"]), ["failed", "blocked", "merged"]);
     assert!(
