@@ -81,7 +81,8 @@ impl Attempt<'_> {
             (Some(Meaning::Idle | Meaning::Background), Some(_)) => {
                 return Ok((!self.deliver(place)?).then_some(Pause::Deaf));
             }
-            (Some(Meaning::Draft), Some(_)) if !is_their_draft => self.press_rules_keys(),
+            // Only text of our own is cleared away.
+(Some(Meaning::Draft), Some(_)) if !is_their_draft && self.delivered + self.failed_deliveries > 0 => self.press_rules_keys(),
             (Some(Meaning::Idle), None) if self.turn_has_ended() => {
                 return self.at_rest(place).map(Some);
             }

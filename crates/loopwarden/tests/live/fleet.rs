@@ -133,7 +133,8 @@ fn rotates_off_a_limited_account(cli: Cli) {
         format!("[[accounts]]\nname = '{name}'\nruntime = '{}'\nenv = {{ {login} }}\n", cli.name())
     };
     stage.sandbox.config(&(account("a") + &account("b")));
-    cli.finish(&stage, &["refused"]).says("parked for 1h59m");
+    cli.finish(&stage, &["refused"]);
+assert_eq!(stage.sandbox.fleet_status()["parked_accounts"][0]["stated"], true);
     assert_eq!(stage.keys_used(), ["key-a", "key-b", "key-b"]);
 }
 
