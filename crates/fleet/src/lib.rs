@@ -21,7 +21,7 @@ mod workplace;
 pub use error::{Error, Result};
 pub use fleet::{Audience, End};
 pub use mission::{Mission, Task};
-pub use scheduler::run;
+pub use scheduler::{rehearse, run};
 pub use status::{
     Activity, FleetState, FleetStatus, ParkedAccount, SlotStatus, TaskState, TaskStatus, status,
 };

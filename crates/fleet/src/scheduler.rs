@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use loopwarden_agents::{Environment, Options, accounts_for};
 use loopwarden_core::recovery::EventKind;
+use loopwarden_core::usage::dollars;
 use loopwarden_core::{duration, text};
 use loopwarden_git::Repository;
 use loopwarden_looper::Host;
@@ -20,7 +21,7 @@ use crate::fleet::{Books, Fleet, Saved};
 use crate::screen::Rules;
 use crate::slot::{self, Slot};
 use crate::workplace::{Workplace, linked_at};
-use crate::{Audience, End, Error, FleetStatus, Mission, Result};
+use crate::{Audience, End, Error, FleetStatus, Mission, Result, Task};
 
 const TICK: Duration = Duration::from_millis(200);
 
@@ -101,11 +102,40 @@ pub fn run(
     let end = std::thread::scope(|scope| {
         let _serving = server.serve(&fleet, scope);
         fleet.schedule(scope)
-    })?;
-    saved.end = Some(end);
+    });
+    // After a fault of ours the fleet must not look as if it had been killed.
+    let recorded = *end.as_ref().unwrap_or(&End::Incomplete);
+    saved.end = Some(recorded);
     let store = &fleet.books().store;
-    store.save_fleet(id, end.status(), &saved, clock::now())?;
-    Ok((crate::status::read(store, &row, false, clock::now())?, end))
+    store.save_fleet(id, recorded.status(), &saved, clock::now())?;
+    Ok((crate::status::read(store, &row, false, clock::now())?, end?))
+}
+
+/// Refuses what [`run`] would refuse, and says in words what it would do. Nothing is changed.
+pub fn rehearse(mission: &Mission, root: &Path, host: &Host) -> Result<String> {
+    let repository = Repository::discover(root)?;
+    let (runtime, model) = mission.agent(host.prices)?;
+    let review = mission.review(runtime, repository.top(), host.prices)?;
+    starting_point(&repository, mission)?;
+    let agent =
+        model.map_or(mission.command.join(" "), |model| format!("{} {model}", runtime.name()));
+    let mut lines = vec![format!(
+        "{} of {agent}; work lands on {}",
+        text::count(mission.slots as usize, "slot"),
+        mission.branch()
+    )];
+    lines.extend(mission.setup.iter().map(|command| format!("setup: {command}")));
+    lines.extend(review.map(|plan| format!("judge: {}", plan.judge)));
+    lines.push(format!("max_cost_usd: {}", mission.max_cost_usd.map_or("none".into(), dollars)));
+    lines.push(format!(
+        "max_duration: {}",
+        mission.max_duration.map_or("none".into(), duration::format)
+    ));
+    for Task { id, prompt, verify, after } in &mission.tasks {
+        lines.push(format!("\n{id}: {}\n  verify: {verify}", text::one_line(prompt, 100)));
+        lines.extend((!after.is_empty()).then(|| format!("  after: {}", after.join(", "))));
+    }
+    Ok(lines.join("\n"))
 }
 
 /// The commit at which the mission's branch is to be made, if it does not exist yet.
@@ -212,7 +242,9 @@ impl Fleet<'_> {
             drop(books);
             is_checked = false;
             if is_over {
-                is_checked = self.check_branch()?;
+                is_checked = self
+                    .check_branch()
+                    .or_else(|error| if self.is_halting() { Ok(false) } else { Err(error) })?;
                 continue;
             }
             for (slot, card) in starts {

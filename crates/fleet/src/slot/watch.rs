@@ -82,7 +82,11 @@ impl Attempt<'_> {
                 return Ok((!self.deliver(place)?).then_some(Pause::Deaf));
             }
             // Only text of our own is cleared away.
-(Some(Meaning::Draft), Some(_)) if !is_their_draft && self.delivered + self.failed_deliveries > 0 => self.press_rules_keys(),
+            (Some(Meaning::Draft), Some(_))
+                if !is_their_draft && self.delivered + self.failed_deliveries > 0 =>
+            {
+                self.press_rules_keys()
+            }
             (Some(Meaning::Idle), None) if self.turn_has_ended() => {
                 return self.at_rest(place).map(Some);
             }

@@ -54,7 +54,9 @@ impl Cli {
 }
 
 fn finishes_a_task_with_no_dialog(cli: Cli) {
-    let stage = cli.stage(json!([{"say": "All done."}]), json!({}));
+    // A long paste is folded away in the input box, and a short one is not.
+    let loud = format!("{RUN_TESTS} #{}", " padding".repeat(1000));
+    let stage = cli.stage(json!([{"say": "All done."}]), json!({"final_verify": loud}));
     cli.finish(&stage, &["nudged"]);
     has(&stage.requests(), "want 5, got 0");
     assert!(stage.sandbox.fleet_status()["cost_usd"].as_f64() > Some(0.0));
@@ -101,23 +103,51 @@ fn is_left_alone_while_a_silent_tool_runs(cli: Cli) {
     cli.finish(&stage, &[]);
 }
 
-fn rotates_off_a_limited_account(cli: Cli) {
-    let limit = match cli {
+fn limit(cli: Cli, seconds: u32) -> Value {
+    let reset = format!("{{now+{seconds}}}");
+    match cli {
         Cli::Claude => json!({
             "status": 429,
             "body": {"type": "error", "error": {"type": "rate_limit_error", "message": "This request would exceed your account's rate limit."}},
             "headers": {
                 "anthropic-ratelimit-unified-status": "rejected",
-                "anthropic-ratelimit-unified-reset": "{now+7200}",
+                "anthropic-ratelimit-unified-reset": reset,
                 "anthropic-ratelimit-unified-representative-claim": "five_hour",
             },
         }),
         Cli::Codex => json!({
             "status": 429,
-            "body": {"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": "{now+7200}"}},
-            "headers": {"x-codex-primary-used-percent": "100.0", "x-codex-primary-reset-at": "{now+7200}"},
+            "body": {"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": reset}},
+            "headers": {"x-codex-primary-used-percent": "100.0", "x-codex-primary-reset-at": reset},
         }),
+    }
+}
+
+fn waits_for_a_reset_and_ignores_the_old_banner(cli: Cli) {
+    let stage = cli.stage(json!([limit(cli, 12)]), json!({"max_attempts": 1, "max_wait": "5m"}));
+    cli.finish(&stage, &["refused"])
+        .says("every account is limited")
+        .says("resuming its conversation");
+}
+
+fn is_done_although_it_left_a_server_running(cli: Cli) {
+    let server = "echo $$ >> $SCENE/pids; exec sleep 300";
+    let step = match cli {
+        Cli::Claude => {
+            json!({"tool": "Bash", "input": {"command": server, "run_in_background": true}})
+        }
+        Cli::Codex => {
+            json!({"tool": "exec_command", "input": {"cmd": server, "yield_time_ms": 500}})
+        }
     };
+    let model = (cli == Cli::Codex).then_some("gpt-5.5");
+    let stage = cli.stage(json!([step]), json!({"stall_after": "10s", "model": model}));
+    cli.finish(&stage, if cli == Cli::Codex { &["answered"] } else { &[] });
+    assert!(stage.sandbox.lines("pids").len() == 1 && stage.sandbox.survivors().is_empty());
+}
+
+fn rotates_off_a_limited_account(cli: Cli) {
+    let limit = limit(cli, 7200);
     let stage = cli.stage_of(
         json!({"keys": {"key-a": [limit]}, "steps": fixing()}),
         json!({"max_attempts": 1}),
@@ -134,7 +164,7 @@ fn rotates_off_a_limited_account(cli: Cli) {
     };
     stage.sandbox.config(&(account("a") + &account("b")));
     cli.finish(&stage, &["refused"]);
-assert_eq!(stage.sandbox.fleet_status()["parked_accounts"][0]["stated"], true);
+    assert_eq!(stage.sandbox.fleet_status()["parked_accounts"][0]["stated"], true);
     assert_eq!(stage.keys_used(), ["key-a", "key-b", "key-b"]);
 }
 
@@ -198,7 +228,9 @@ for_both!(
     resumes_its_conversation_after_kill_9,
     is_interrupted_when_its_server_hangs,
     is_left_alone_while_a_silent_tool_runs,
+    is_done_although_it_left_a_server_running,
     rotates_off_a_limited_account,
+    waits_for_a_reset_and_ignores_the_old_banner,
     starts_afresh_after_a_context_overflow,
     leaves_a_permission_prompt_to_a_person,
     stops_at_the_budget,

@@ -33,6 +33,9 @@ pub struct Args {
     /// Go on in the background, even when this terminal closes
     #[arg(long)]
     detach: bool,
+    /// Check the mission and show what it would do, but start nothing
+    #[arg(long, conflicts_with = "detach")]
+    dry_run: bool,
     /// Set by --detach: the file to create once the fleet has started
     #[arg(long, hide = true)]
     started_file: Option<PathBuf>,
@@ -48,6 +51,12 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     }
     let (config, interrupt, zone) = (home.config()?, Interrupt::on_signals()?, clock::zone());
     let (settings, store) = (home.monitor_settings(&config)?, home.store()?);
+    let (host, root) =
+        (config.host(&store, interrupt.clone(), args.use_api_key)?, project_root(None)?);
+    if args.dry_run {
+        output::result(&loopwarden_fleet::rehearse(&mission, &root, &host)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     // A slow channel must not hold up a slot, so alerts leave from a thread of their own.
     let (outgoing, waiting) = sync_channel(MOST_WAITING_ALERTS);
     let alerts_store = home.store()?;
@@ -58,13 +67,12 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
             _ = outgoing.try_send(message);
         }
     };
-    let host = config.host(&store, interrupt.clone(), args.use_api_key)?;
+
     let audience = Audience {
         on_start: &|| args.started_file.iter().for_each(|file| _ = std::fs::write(file, "")),
         on_event: &on_event,
     };
-    let (status, end) =
-        loopwarden_fleet::run(&mission, &args.mission, &project_root(None)?, &host, audience)?;
+    let (status, end) = loopwarden_fleet::run(&mission, &args.mission, &root, &host, audience)?;
     // The exit code must tell the end even if nobody reads this.
     _ = output::result(&format!("\n{}", view::report(&status, &zone)));
     // Whoever stopped a fleet knows.

@@ -58,9 +58,11 @@ fn a_mission_that_cannot_start_says_why_and_makes_no_branch() {
     ] {
         let sandbox = one_task(keys, DO_TASK);
         sandbox.run(&RUN_FLEET).exits(1).says(words);
+        sandbox.run(&[&RUN_FLEET[..], &["--dry-run"]].concat()).exits(1).says(words);
         assert_eq!(sandbox.sh("git branch"), "* main\n");
     }
     let sandbox = one_task(json!({}), DO_TASK);
+    sandbox.run(&[&RUN_FLEET[..], &["--dry-run"]].concat()).exits(0).says("verify: cat a.txt");
     sandbox.sh("git switch -qc loopwarden/m");
     sandbox.run(&RUN_FLEET).exits(1).says("is checked out in");
     sandbox.run(&["fleet", "run", "none.toml"]).exits(1).says("fleet plan");
