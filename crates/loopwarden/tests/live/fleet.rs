@@ -125,6 +125,10 @@ fn limit(cli: Cli, seconds: u32) -> Value {
 
 fn waits_for_a_reset_and_ignores_the_old_banner(cli: Cli) {
     let stage = cli.stage(json!([limit(cli, 12)]), json!({"max_attempts": 1, "max_wait": "5m"}));
+    // On an API key Claude Code takes this for a rate limit, and retries by itself.
+    stage
+        .sandbox
+        .config("[[accounts]]\nname = 'a'\nruntime = 'claude'\nenv.CLAUDE_CODE_OAUTH_TOKEN = 'a'");
     cli.finish(&stage, &["refused"])
         .says("every account is limited")
         .says("resuming its conversation");
