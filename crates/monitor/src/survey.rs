@@ -117,6 +117,7 @@ impl<'a> Survey<'a> {
             last_wake: None,
             last_loop: None,
             muted_until: None,
+            sources: Vec::new(),
         })
     }
 
