@@ -86,8 +86,19 @@ impl Prices {
 
     pub fn get(&self, model: &str) -> Option<&Price> {
         let free = || (model.ends_with(":free") || model.ends_with("-free")).then_some(&*FREE);
-        self.0.get(model).or_else(|| BUILT_IN.get(model)).or_else(free)
+        let listed = self.0.get(model).or_else(|| BUILT_IN.get(model));
+        listed.or_else(free).or_else(|| nearest_claude(model))
     }
+}
+
+/// The price of the latest listed version that shares the most of a Claude model's name. Its
+/// aliases move to new versions unasked, and a round that is cut off must not then count as free.
+fn nearest_claude(model: &str) -> Option<&'static Price> {
+    let parts: Vec<_> = model.split(['-', '[']).collect();
+    (2..=parts.len()).rev().filter(|_| parts[0] == "claude").find_map(|shared| {
+        let is_kin = |name: &str| name.split('-').take(shared).eq(parts[..shared].iter().copied());
+        BUILT_IN.iter().rfind(|(name, _)| is_kin(name)).map(|(_, price)| price)
+    })
 }
 
 #[cfg(test)]
@@ -106,6 +117,26 @@ mod tests {
             Tokens { input: 500_000, output: 100_000, cache_read: 500_000, cache_write: 0 };
         assert_eq!(prices.get("gpt-5.5").unwrap().of(tokens), 2.0);
         assert_eq!(prices.get("gpt-5.5-unheard-of"), None);
+    }
+
+    #[test]
+    fn an_unlisted_claude_is_estimated_by_its_family() {
+        let prices = Prices::default();
+        for (model, like) in [
+            ("claude-sonnet-5-6", "claude-sonnet-5-5"),
+            ("claude-opus-4-9[1m]", "claude-opus-4-8"),
+            ("claude-haiku-4-5-20251001", "claude-haiku-4-5"),
+            ("claude-opus-9", "claude-opus-5-5"),
+        ] {
+            assert_eq!(prices.get(model), Some(&BUILT_IN[like]), "{model}");
+        }
+        assert_eq!(prices.get("claude-limerick-1"), None);
+
+        let tokens = Some(Tokens { output: 100_000, ..Tokens::default() });
+        let mut cut_off = Reading::default();
+        (cut_off.tokens, cut_off.model) = (tokens, Some("claude-sonnet-5-6".into()));
+        let usage = prices.usage(&cut_off, None);
+        assert_eq!((usage.cost_usd, usage.cost_source), (Some(1.0), Some(CostSource::Estimated)));
     }
 
     #[test]
