@@ -97,13 +97,17 @@ fn run_loops(
             )));
         }
     };
-    let members = members(request, &folder, items);
+    let mut members = members(request, &folder, items);
     // A fault in the last bundle should not come to light after the others have been paid for.
-    let mut all_trusted = true;
+    let (mut all_trusted, mut all_inputs) = (true, vec![folder.join(FILE)]);
     for member in &members {
         let bundle = member.load()?;
         bundle.check_seats(host.prices)?;
         all_trusted &= bundle.settings.trust_config;
+        all_inputs.extend(bundle.inputs);
+    }
+    for member in members.iter_mut().flat_map(|it| &mut it.member) {
+        member.also_frozen.clone_from(&all_inputs);
     }
     reach.notify_command = reach.notify_command.filter(|_| !choices.no_notify_command);
     request.trust.gate(&reach.commands(&profile), all_trusted, &mut notes, &mut warnings)?;
@@ -117,13 +121,18 @@ fn run_loops(
         .prove_telegram(observe)?;
 
     let mut batch = Batch { choices, host, observe, done: Vec::new() };
-    let (end, reason) = match plan.meta_loop {
+    let (end, reason) = match &plan.meta_loop {
         Some(meta) => {
             batch.probe_and_fix(&members[0], &members[1], meta.max_cycles.unwrap_or(3))?
         }
         None => batch.in_order(&members)?,
     };
-    Ok(Summary::of_batch(request, batch.done, end, reason))
+    let mut summary = Summary::of_batch(request, batch.done, end, reason);
+    if plan.meta_loop.is_some() {
+        // Agent Looper counts a meta-loop's cycles here.
+        summary.loops_run = summary.loops_run.map(|loops| loops.div_ceil(2));
+    }
+    Ok(summary)
 }
 
 fn members(batch: &Request, folder: &Path, items: Vec<Item>) -> Vec<Request> {
@@ -142,14 +151,7 @@ fn members(batch: &Request, folder: &Path, items: Vec<Item>) -> Vec<Request> {
             ..batch.clone()
         }
     };
-    let mut members: Vec<_> = items.into_iter().map(member).collect();
-    let all_inputs: Vec<_> =
-        members.iter().flat_map(Request::inputs).chain([folder.join(FILE)]).collect();
-    members
-        .iter_mut()
-        .flat_map(|it| &mut it.member)
-        .for_each(|it| it.also_frozen.clone_from(&all_inputs));
-    members
+    items.into_iter().map(member).collect()
 }
 
 struct Batch<'a> {
@@ -162,7 +164,9 @@ struct Batch<'a> {
 impl Batch<'_> {
     fn run(&mut self, request: &Request, choices: Choices) -> Result<Summary> {
         let mut request = request.clone();
-        request.member.iter_mut().for_each(|member| member.follows = !self.done.is_empty());
+        if let (Some(member), Some(last)) = (&mut request.member, self.done.last()) {
+            (member.follows, member.orders) = (true, last.orders.clone());
+        }
         (self.observe)(Event::Note(format!(
             "Loop {} of the batch: {}",
             self.done.len() + 1,

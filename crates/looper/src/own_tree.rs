@@ -6,21 +6,44 @@ use std::path::{Path, PathBuf};
 use loopwarden_core::hash::short_hash;
 use loopwarden_core::path;
 use loopwarden_git::Repository;
-use loopwarden_store::{LockName, Store, create_private_dir};
+use loopwarden_store::{LockName, LoopStatus, Store, create_private_dir};
 use walkdir::WalkDir;
 
 use crate::bundle::{Request, Source};
 use crate::exports::{is_own_output, slug};
 use crate::{Error, Result};
 
-/// The request as it reads in the loop's own work tree, which is made if need be, and the branch.
-pub fn move_in(request: &Request, store: &Store) -> Result<(Request, String)> {
+pub struct OwnTree {
+    /// The request as it reads there.
+    pub request: Request,
+    pub branch: String,
+    /// Whether the branch holds earlier work, and so lacks commits that the user's HEAD has.
+    pub is_behind: bool,
+}
+
+fn folder_of(top: &Path, store: &Store) -> PathBuf {
+    store.directory().join("worktrees").join(short_hash(path::to_bytes(top)))
+}
+
+fn tree_in(home: &Path, top: &Path) -> std::io::Result<PathBuf> {
+    // It keeps the project's name, and so its rounds keep their job.
+    Ok(home.canonicalize()?.join(top.file_name().unwrap_or("project".as_ref())))
+}
+
+/// The work trees that loops of the project at `top` have been given.
+pub(crate) fn all_of(top: &Path, store: &Store) -> Vec<PathBuf> {
+    let homes = fs::read_dir(folder_of(top, store)).into_iter().flatten().flatten();
+    homes.filter_map(|home| tree_in(&home.path(), top).ok()).collect()
+}
+
+/// Makes the loop's own work tree if need be, and brings it up to date.
+pub fn move_in(request: &Request, store: &Store) -> Result<OwnTree> {
     let repository = Repository::discover(&request.root)?;
-    if repository.resolve("HEAD").is_none() {
+    let Some(head) = repository.resolve("HEAD") else {
         return Err(Error::Input(
             "--worktree branches from HEAD, and there is no commit yet; make one".into(),
         ));
-    }
+    };
     let name = match &request.source {
         Source::Goal(goal) => format!("goal-{}", &short_hash(goal.as_bytes())[..6]),
         Source::Folder(_) => {
@@ -28,14 +51,9 @@ pub fn move_in(request: &Request, store: &Store) -> Result<(Request, String)> {
         }
     };
     let (top, branch) = (repository.top(), format!("loopwarden/loop-{name}"));
-    let home =
-        store.directory().join("worktrees").join(short_hash(path::to_bytes(top))).join(&name);
+    let home = folder_of(top, store).join(&name);
     create_private_dir(&home).map_err(Error::io(&home))?;
-    // It keeps the project's name, and so its rounds keep their job.
-    let tree = home
-        .canonicalize()
-        .map_err(Error::io(&home))?
-        .join(top.file_name().unwrap_or("project".as_ref()));
+    let tree = tree_in(&home, top).map_err(Error::io(&home))?;
     if store.is_locked(&LockName::work_tree(&tree))? {
         return Err(Error::AlreadyRunning(tree));
     }
@@ -47,18 +65,25 @@ pub fn move_in(request: &Request, store: &Store) -> Result<(Request, String)> {
     let folder = request.folder().filter(|folder| *folder != request.root);
     let bundle = folder.iter().flat_map(WalkDir::new).flatten().map(|entry| entry.into_path());
     let moved = |file: &Path| file.strip_prefix(top).ok().map(|inside| tree.join(inside));
-    for file in bundle.chain(inputs).filter(|file| file.is_file() && !is_own_output(file)) {
-        if let Some(copy) = moved(&file) {
-            copy.parent()
-                .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| fs::copy(&file, &copy))
-                .map_err(Error::io(&copy))?;
-        }
+    let files = bundle.chain(inputs).filter(|file| !file.is_dir() && !is_own_output(file));
+    let copies: Vec<_> = files.filter_map(|file| Some((moved(&file)?, file))).collect();
+    copies.iter().for_each(|(copy, _)| _ = fs::remove_file(copy));
+    let own = Repository::discover(&tree)?;
+    if store.loops_in(&tree)?.first().is_none_or(|last| last.status == LoopStatus::Complete) {
+        // Git refuses if the branch has work that is not merged, and the loop then builds on that.
+        let _ = own.fast_forward(&head);
+    }
+    for (copy, file) in copies.iter().filter(|(_, file)| file.is_file()) {
+        copy.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::copy(file, copy))
+            .map_err(Error::io(copy))?;
     }
     let root: PathBuf = moved(&request.root).unwrap_or(tree.clone()).components().collect();
     fs::create_dir_all(&root).map_err(Error::io(&root))?;
     let source = request
         .folder()
         .map_or(request.source.clone(), |it| Source::Folder(moved(&it).unwrap_or(it)));
-    Ok((Request { root, source, ..request.clone() }, branch))
+    let is_behind = own.fork_point(&head).as_ref() != Some(&head);
+    Ok(OwnTree { request: Request { root, source, ..request.clone() }, branch, is_behind })
 }

@@ -1,5 +1,6 @@
 //! Lets a person steer a loop from another process, through files in the loop's own directory.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
@@ -10,7 +11,7 @@ use loopwarden_store::{LockName, LoopRow, LoopStatus, Store, create_private_dir}
 
 use crate::driver::work_tree::WorkTree;
 use crate::gate::write_whole;
-use crate::{Error, Result, list};
+use crate::{Error, Result, list, own_tree};
 
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(200);
 const LONGEST_HINT: usize = 16 << 10;
@@ -22,6 +23,8 @@ pub enum Order {
     StopAfterRound,
     Pause,
 }
+
+const ORDERS: [Order; 3] = [Order::Stop, Order::StopAfterRound, Order::Pause];
 
 pub struct Steering {
     folder: PathBuf,
@@ -44,6 +47,10 @@ impl Steering {
 
     pub fn stands(&self, order: Order) -> bool {
         self.file(order).exists()
+    }
+
+    pub(crate) fn standing(&self) -> Vec<Order> {
+        ORDERS.into_iter().filter(|order| self.stands(*order)).collect()
     }
 
     /// Withdraws an order, and says whether it stood.
@@ -77,7 +84,7 @@ impl Steering {
 
     /// Clears old orders, and turns a new stop into an interrupt until the result is dropped.
     pub(crate) fn listen(&self, interrupt: &Interrupt) -> SyncSender<()> {
-        for order in [Order::Stop, Order::StopAfterRound, Order::Pause] {
+        for order in ORDERS {
             self.lift(order);
         }
         let (listening, dropped) = mpsc::sync_channel(0);
@@ -100,8 +107,8 @@ pub fn is_running(store: &Store, row: &LoopRow) -> Result<bool> {
     Ok(is_latest && store.is_locked(&LockName::work_tree(&row.work_tree))?)
 }
 
-/// The loop that a person means: the running one that `name` fits, else the one in the work tree
-/// at `root`, running or unfinished, else the only one that runs on this machine.
+/// The loop that a person means: one of the project at `root`, running or else unfinished, or a
+/// running one elsewhere that `name` fits.
 pub fn find(store: &Store, root: &Path, name: Option<&str>) -> Result<LoopRow> {
     let fits = |row: &LoopRow| name.is_none_or(|name| is_called(row, name));
     let mut running = Vec::new();
@@ -109,14 +116,20 @@ pub fn find(store: &Store, root: &Path, name: Option<&str>) -> Result<LoopRow> {
         running.extend(is_running(store, &row)?.then_some(row));
     }
     let tree = WorkTree::at(root, store)?;
-    let project = root.file_name().unwrap_or_default().to_string_lossy();
-    let unfinished =
-        tree.loops.iter().find(|row| fits(row)).filter(|row| row.status.is_resumable());
     if let Some(here) = running.iter().find(|row| row.work_tree == tree.top) {
         return Ok(here.clone());
     }
-    // Unasked, never reach into another project. Loops under --worktree keep this one's name.
-    running.retain(|row| name.is_some() || row.job.starts_with(&format!("{project}/")));
+    let (own_trees, mut loops) = (own_tree::all_of(&tree.top, store), tree.loops);
+    for own in &own_trees {
+        loops.extend(store.loops_in(own)?);
+    }
+    let latest = loops.iter().filter(|row| fits(row)).min_by_key(|row| Reverse(row.updated_at));
+    let unfinished = latest.filter(|row| row.status.is_resumable());
+    // Another project's loop is meant only if it is named, and none of this one's fits.
+    let is_ours = |row: &LoopRow| own_trees.contains(&row.work_tree);
+    if name.is_none() || unfinished.is_some() || running.iter().any(is_ours) {
+        running.retain(is_ours);
+    }
     match (&running[..], unfinished) {
         ([only], _) | ([], Some(only)) => Ok(only.clone()),
         ([], None) => Err(Error::Input(format!(

@@ -8,6 +8,7 @@ use loopwarden_core::usage::{CostSource, Usage, dollars};
 
 use crate::bundle::Request;
 use crate::review::Review;
+use crate::steering::Order;
 
 #[derive(Clone, Debug)]
 pub struct Summary {
@@ -35,6 +36,8 @@ pub struct Summary {
     pub export_packs: Vec<String>,
     /// What the provider calls the hand-off to a person, if there was one.
     pub hitl: Option<String>,
+    /// What a person had ordered when it ended.
+    pub orders: Vec<Order>,
 }
 
 impl Summary {
@@ -57,6 +60,7 @@ impl Summary {
             report: None,
             export_packs: Vec::new(),
             hitl: None,
+            orders: Vec::new(),
         }
     }
 

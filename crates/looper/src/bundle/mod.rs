@@ -75,6 +75,8 @@ pub struct Member {
     pub also_frozen: Vec<PathBuf>,
     /// Whether a loop came before, whose original tests still stand.
     pub follows: bool,
+    /// A stop or a pause that came too late for that loop.
+    pub orders: Vec<crate::steering::Order>,
 }
 
 /// A loop, read and checked.

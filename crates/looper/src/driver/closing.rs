@@ -21,7 +21,8 @@ impl Session<'_> {
             // No agent has run since they were last checked, so this may be the user's edit.
             self.warn(format!("frozen files changed while no agent ran: {}", list(&tamperings)));
         }
-        let last = self.checkpoint("end")?.map(|snapshot| snapshot.tree);
+        let snapshot = self.checkpoint("end")?;
+        let (last, left_out) = snapshot.map(|it| (it.tree, it.left_out)).unzip();
         let changes = last.as_ref().map(|last| self.leave(last)).transpose()?;
         self.save(match end {
             End::Green | End::AlreadyGreen => LoopStatus::Complete,
@@ -31,6 +32,11 @@ impl Session<'_> {
         })?;
         if end == End::Green {
             self.write_lessons();
+        }
+        let is_over =
+            !matches!(end, End::Interrupted | End::Stopped | End::AgentMissing | End::Parked(_));
+        for (_, hint) in self.context.steering.hints().into_iter().filter(|_| is_over) {
+            self.warn(format!("no round got the hint {:?}", text::one_line(&hint, 80)));
         }
         let committed = last
             .filter(|_| end == End::Green && self.context.choices.commit_when_green)
@@ -51,7 +57,15 @@ impl Session<'_> {
             summary.advice = format!(
                 "The work is committed. Read it with `git diff ...{branch}`, then `git merge {branch}`."
             );
+            if let Some(left_out) = left_out.filter(|it| !it.is_empty()) {
+                summary.advice += &format!(
+                    " The commit lacks {}, which only {} holds.",
+                    list(left_out.iter().map(|path| path.display())),
+                    self.site.root.display()
+                );
+            }
         }
+        summary.orders = self.context.steering.standing();
         summary.report =
             self.exports.close(&summary, &facts).map(|path| facts.request.shown(&path));
         if let Some(trouble) = self.exports.trouble() {
@@ -104,13 +118,25 @@ impl Session<'_> {
             text::one_line(subject, 72),
             self.bundle.settings.verify
         );
-        let committed = self
-            .site
-            .snapshots
-            .iter()
-            .try_for_each(|it| it.repository().commit_snapshot(tree, &message));
-        committed
+        self.commit_work(tree, &message)
             .inspect_err(|error| self.warn(format!("the work was not committed: {error}")))
             .is_ok()
+    }
+
+    /// The user's copy of the bundle is left out: where it is uncommitted, git would refuse the merge.
+    fn commit_work(&self, tree: &TreeId, message: &str) -> Result<()> {
+        let Some(snapshots) = &self.site.snapshots else { return Ok(()) };
+        let repository = snapshots.repository();
+        let [head, base] = [repository.tree_of("HEAD"), self.saved.base.clone()]
+            .map(|from| repository.changes(from.as_ref().unwrap_or(tree), tree));
+        let (mut copied, work) = (head?, base?);
+        let folder = self.context.request.folder().filter(|it| *it != self.site.root);
+        copied.retain(|change| {
+            let path = repository.top().join(&change.path);
+            let in_bundle = folder.as_ref().is_some_and(|folder| path.starts_with(folder));
+            self.bundle.inputs.contains(&path)
+                || in_bundle && work.iter().all(|it| it.path != change.path)
+        });
+        Ok(repository.commit_snapshot(&snapshots.reverted(tree, &copied)?, message)?)
     }
 }

@@ -99,7 +99,14 @@ fn run_alone(
     }
     let mut bundle = request.load()?;
     bundle.warnings.drain(..).map(Event::Warning).for_each(&mut *observe);
-    let (reach, profile) = (bundle.settings.reach.clone(), bundle.profile.clone());
+    let (mut reach, profile) = (bundle.settings.reach.clone(), bundle.profile.clone());
+    // From where the user stands, a relative path does not lead into a loop's own work tree.
+    let findable = |path: &mut String| {
+        if choices.commit_when_green {
+            *path = request.root.join(&path).display().to_string();
+        }
+    };
+    findable(&mut reach.hitl_file_dir);
     let people =
         people.insert(People::new(request.root.clone(), request.folder(), reach, profile, host));
     check_agents(&bundle, choices, host, observe)?;
@@ -130,6 +137,7 @@ fn run_alone(
     };
     let _awake = KeepAwake::request(&supervisor);
     let _listening = steering.listen(&host.interrupt);
+    request.member.iter().flat_map(|it| &it.orders).try_for_each(|order| steering.give(*order))?;
     let accounts = host.accounts_of(bundle.settings.runtime()?, &bundle.settings)?;
     let context = session::Context {
         request,
@@ -160,6 +168,7 @@ fn run_alone(
             }
         }
     }
+    summary.report.iter_mut().chain(&mut summary.export_packs).for_each(findable);
     Ok(summary)
 }
 

@@ -22,6 +22,22 @@ pub(super) struct Inheritance {
     pub tests: Option<Saved>,
     /// Where the work began that no review has passed yet.
     pub base: Option<TreeId>,
+    /// After `--fresh`: where that work ended. What changed since is the user's.
+    pub left: Option<TreeId>,
+}
+
+impl Inheritance {
+    /// What the judge is to compare with, for a run that starts from `now`.
+    pub fn review_base(&self, site: &Site, now: &TreeId) -> Result<TreeId> {
+        let Some(snapshots) = &site.snapshots else { return Ok(now.clone()) };
+        let repository = snapshots.repository();
+        Ok(match [&self.base, &self.left].map(|it| it.as_ref().filter(|it| repository.has(it))) {
+            [Some(base), Some(left)] => {
+                snapshots.reverted(now, &repository.changes(base, left)?)?
+            }
+            [base, _] => base.unwrap_or(now).clone(),
+        })
+    }
 }
 
 /// The loop that a request goes on with, if the latest one with its key is unfinished.
@@ -37,18 +53,23 @@ pub(super) fn inheritance(
 ) -> Result<Inheritance> {
     let (key, mut inheritance) = (request.key(), Inheritance::default());
     let follows = request.member.as_ref().is_some_and(|member| member.follows);
-    let own = loops
-        .iter()
-        .find(|row| row.key == key && !fresh)
-        .filter(|row| row.status != LoopStatus::Complete);
+    let own = loops.iter().find(|row| row.key == key);
+    let own = own.filter(|row| row.status != LoopStatus::Complete);
+    if let Some(row) = own {
+        // Even --fresh leaves the files as they are, so what an agent did to them is still unread.
+        let saved: Option<Saved> = store
+            .loop_state(row.id)
+            .map(Some)
+            .or_else(|error| if fresh { Ok(None) } else { Err(error) })?;
+        let Saved { base, left, .. } = saved.unwrap_or_default();
+        (inheritance.base, inheritance.left) = (base, left.filter(|_| fresh));
+    }
+    let own = own.filter(|_| !fresh);
     let latest =
         loops.first().filter(|row| follows || !fresh && row.status != LoopStatus::Complete);
     // Within a batch, the loop just before has taken over whatever still stood.
     for row in if follows { [latest, own] } else { [own, latest] }.into_iter().flatten() {
         let saved: Saved = store.loop_state(row.id)?;
-        if Some(row) == own {
-            inheritance.base.clone_from(&saved.base);
-        }
         if inheritance.tests.is_none() && saved.may_hold_test_edits() {
             inheritance.tests = Some(saved);
         }

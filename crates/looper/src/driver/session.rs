@@ -135,10 +135,7 @@ impl<'a> Session<'a> {
             self.saved.originals = Some(originals);
         }
         self.standard.originals.clone_from(&self.saved.originals);
-        let exists = |tree: &TreeId| {
-            self.site.snapshots.as_ref().is_some_and(|it| it.repository().has(tree))
-        };
-        self.saved.base = self.inheritance.base.clone().filter(exists).or(Some(now.clone()));
+        self.saved.base = Some(self.inheritance.review_base(&self.site, now)?);
         self.saved.kept_trees().try_for_each(|(name, tree)| self.site.pin(name, tree))
     }
 

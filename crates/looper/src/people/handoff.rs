@@ -53,7 +53,7 @@ impl People {
         description: &str,
         observe: &mut dyn FnMut(Event),
     ) -> Option<String> {
-        let description = text::printable(description);
+        let description = self.hide(&text::printable(description));
         let id = warn(
             observe,
             &format!("nobody was asked to check {:?}", text::one_line(&description, 80)),

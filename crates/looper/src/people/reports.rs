@@ -110,7 +110,7 @@ impl People {
     }
 
     /// A check's output can hold a secret from our environment, which must not leave the machine.
-    fn hide(&self, text: &str) -> String {
+    pub(super) fn hide(&self, text: &str) -> String {
         self.variables.secrets([]).hide(text)
     }
 

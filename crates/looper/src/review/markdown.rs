@@ -6,29 +6,26 @@ use std::sync::LazyLock;
 use loopwarden_core::text;
 use regex::Regex;
 
-use super::opinion::{Blocker, GATING_IMPACTS, Opinion, Ruling};
+use super::item::{self, Item, Reading, pattern};
+use super::opinion::{Blocker, Opinion, Ruling};
 use super::risk::Risk;
-
-const ERRORS: &[&str] = &["error", "critical", "fatal", "blocker", "blocking", "high", "major"];
-const MINOR: &[&str] =
-    &["warning", "warn", "info", "advisory", "minor", "low", "medium", "nit", "note"];
-/// Sections that speak of blockers which are no more.
-const PAST: &[&str] = &["resolved", "fixed", "addressed", "dropped"];
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("tested")
-}
 
 static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-*+•]|\d+[.)])\s+(?:\[ \]\s*)?"));
 /// Underscores around words, but not those of `pkg/__init__.py`.
 static EMPHASIS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|[\s(\[|])_{1,3}([^_\s](?:[^_]|\B_\B)*?)_{1,3}($|[\s,;:)\]|]|\.(?:\s|$))")
 });
-static SEVERITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bseverity\s*[:=|]\W*(\w+)"));
-static IMPACT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bimpact\s*[:=|]\W*(\w[\w-]*)"));
-static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    let tags: Vec<_> = GATING_IMPACTS.iter().map(|(tag, _)| tag.replace('-', "[-_ ‐‑–]")).collect();
-    pattern(&format!(r"(?i)\b(?:{})\b", tags.join("|")))
+static STRUCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"~~[^~]+~~"));
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\+([-_:\[\]()])"));
+/// The title of a section of blockers which are no more, and not one such as "Dropped rows".
+static PAST: LazyLock<Regex> = LazyLock::new(|| {
+    let filler = r"(?:blockers?|issues?|findings?|items?|earlier|previous(?:ly)?|since|from|the|last|review|now|\d+)";
+    pattern(&format!(
+        r"(?i)^\W*(?:{filler}\W+)*(?:resolved|fixed|addressed|dropped)(?:\W+{filler})*\W*$"
+    ))
+});
+static STILL_OPEN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^\W*(?:still|remaining|open|unresolved|outstanding|new|not)(?: \w+){0,2}\W*$")
 });
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -59,34 +56,24 @@ impl Line {
         let unquoted = raw.trim_start_matches(['>', ' ', '\t']);
         let bare = unquoted.trim_start_matches('#');
         let marker = MARKER.find(bare).map_or(0, |it| it.end());
-        let mut text = bare[marker..].replace(['*', '`', '"'], "");
+        let text = STRUCK.replace_all(&bare[marker..], "");
+        let mut text = ESCAPE.replace_all(&text, "$1").replace(['*', '`', '"'], "");
         // Twice, since neighbours share the space between them.
         for _ in 0..2 {
             text = EMPHASIS.replace_all(&text, "$1$2$3").into_owned();
         }
         let text = text.trim_matches([' ', '\t', '{', '}', ',']).to_owned();
         Line {
+            is_item: marker > 0 || text.starts_with('|'),
             text,
             indent: raw.len() - unquoted.len(),
             level: unquoted.len() - bare.len(),
-            is_item: marker > 0,
         }
     }
 
     fn cells(&self) -> Vec<&str> {
         self.text.trim_matches('|').split('|').map(str::trim).collect()
     }
-}
-
-/// A possible blocker: a list item, a table row, or a heading, with the lines that belong to it.
-#[derive(Default)]
-struct Item {
-    text: String,
-    severity: Option<String>,
-    impact: Option<String>,
-    indent: usize,
-    in_blockers: bool,
-    is_listed: bool,
 }
 
 #[derive(Default)]
@@ -135,17 +122,15 @@ pub fn read(markdown: &str) -> Opinion {
         }
         // A deeper heading among the blockers is the title of one.
         if line.level > 0 && !(section == Section::Blockers && line.level > level) {
-            let lower = line.text.to_lowercase();
-            section = if PAST.iter().any(|word| lower.starts_with(word)) {
-                Section::Past
-            } else {
-                Section::Other
-            };
+            section = if PAST.is_match(&line.text) { Section::Past } else { Section::Other };
             wants_ruling = false;
-            if !SEVERITY.is_match(&line.text) {
+            if !item::is_rated(&line.text) {
                 reader.items.push(Item::default());
                 continue;
             }
+        }
+        if section == Section::Past && STILL_OPEN.is_match(&line.text) {
+            section = Section::Blockers;
         }
         if section == Section::Risk {
             reader.risk = reader.risk.or(Risk::named_in(&line.text));
@@ -164,7 +149,7 @@ fn label_of(line: &Line) -> Option<(Section, &str)> {
     let section = match captures[1].to_lowercase().as_str() {
         "risk" => Section::Risk,
         "verdict" => Section::Verdict,
-        _ if PAST.iter().any(|word| rest.to_lowercase().starts_with(word)) => Section::Past,
+        _ if PAST.is_match(rest) => Section::Past,
         _ => Section::Blockers,
     };
     // "Risk: the cache may go stale" within a blocker is part of that blocker.
@@ -187,22 +172,6 @@ fn ruling_of(text: &str) -> Option<Ruling> {
     let others = rest.split(|c: char| !c.is_alphanumeric()).filter(|it| *it == it.to_uppercase());
     let is_list = others.filter_map(named).count() > 1;
     named(word).filter(|_| !is_prose && !is_list && !rest.starts_with('?'))
-}
-
-fn tag_in(text: &str) -> Option<String> {
-    let found = TAG.find(text)?.as_str().to_lowercase();
-    Some(found.split(|c: char| !c.is_alphabetic()).collect::<Vec<_>>().join("-"))
-}
-
-fn impact_in(text: &str) -> Option<String> {
-    let value = IMPACT.captures(text)?.get(1)?;
-    let starts_with_tag =
-        TAG.find_at(text, value.start()).is_some_and(|tag| tag.start() == value.start());
-    if starts_with_tag {
-        tag_in(&text[value.start()..])
-    } else {
-        Some(value.as_str().to_lowercase())
-    }
 }
 
 impl Reader {
@@ -236,41 +205,24 @@ impl Reader {
         if section == Section::Past || !line.text.contains(char::is_alphanumeric) {
             return;
         }
-        let severity = SEVERITY.captures(&line.text).map(|it| it[1].to_lowercase());
-        let impact = impact_in(&line.text);
-        let is_field = SEVERITY
-            .find(&line.text)
-            .into_iter()
-            .chain(IMPACT.find(&line.text))
-            .any(|it| it.start() < 3);
-        let continues = self.items.last().is_some_and(|item| {
-            let repeats = severity.is_some() && item.severity.is_some()
-                || impact.is_some() && item.impact.is_some();
-            let is_half = is_field && severity.is_some() != impact.is_some();
-            !repeats
-                && line.level == 0
-                && (!line.is_item || line.indent > item.indent || is_half || !item.is_listed)
-        });
-        if !continues {
-            self.items.push(Item { indent: line.indent, ..Item::default() });
+        for text in item::findings_in(&line.text) {
+            let new = Item::of(text, line.indent, line.level > 0, line.is_item);
+            let new = Item { in_blockers: section == Section::Blockers, ..new };
+            match self.items.last_mut() {
+                Some(item) if item.goes_on_with(&new) => item.add(new),
+                _ => self.items.push(new),
+            }
         }
-        let Some(item) = self.items.last_mut() else { return };
-        item.text = format!("{} {}", item.text, line.text);
-        item.in_blockers = section == Section::Blockers;
-        item.is_listed |= line.is_item && !is_field || severity.is_some() && impact.is_some();
-        (item.severity, item.impact) =
-            (item.severity.take().or(severity), item.impact.take().or(impact));
     }
 
     fn opinion(self) -> Opinion {
         let (mut blockers, mut unrated, mut doubtful) = (Vec::new(), false, false);
-        for item in self.items.iter().filter(|item| !item.is_empty()) {
-            match item.blocker() {
-                Some(blocker) => blockers.push(blocker),
-                None if item.severity.as_deref().is_some_and(|it| ERRORS.contains(&it)) => {
-                    doubtful = true
-                }
-                None => unrated |= item.in_blockers && item.is_listed,
+        for item in &self.items {
+            match item.reading() {
+                Reading::Blocker(blocker) => blockers.push(blocker),
+                Reading::Doubtful => doubtful = true,
+                Reading::Unrated => unrated = true,
+                Reading::Nothing => {}
             }
         }
         let agreed =
@@ -286,48 +238,6 @@ impl Reader {
     }
 }
 
-impl Item {
-    fn is_empty(&self) -> bool {
-        let lower = self.text.trim_start_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-        let says_none =
-            ["none", "no ", "n/a", "nothing"].iter().any(|word| lower.starts_with(word));
-        lower.is_empty() || says_none && self.severity.is_none()
-    }
-
-    fn blocker(&self) -> Option<Blocker> {
-        // Among the blockers the labels may be left out, as in "[error] data-loss: …".
-        let unlabelled = Some(&*self.text).filter(|_| self.in_blockers);
-        let first_rating = || {
-            let mut words =
-                unlabelled?.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty()).take(4);
-            words
-                .find_map(|word| {
-                    ERRORS.iter().chain(MINOR).find(|it| it.eq_ignore_ascii_case(word))
-                })
-                .map(|it| it.to_string())
-        };
-        let severity = self.severity.clone().or_else(first_rating);
-        let is_minor = severity.as_deref().is_some_and(|it| MINOR.contains(&it));
-        let mentioned =
-            || tag_in(unlabelled.or(Some(&*self.text).filter(|_| self.severity.is_some()))?);
-        let impact = match self.impact.clone().filter(|it| it == "none" || TAG.is_match(it)) {
-            Some(impact) => impact,
-            None if is_minor => self.impact.clone().unwrap_or("none".into()),
-            None => mentioned().or(self.impact.clone())?,
-        };
-        if severity.is_none() && !(self.in_blockers && TAG.is_match(&impact)) {
-            return None;
-        }
-        let text = SEVERITY.replace(&self.text, "");
-        let text = IMPACT.replace(&text, "");
-        let text = text::one_line(
-            text.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '.'),
-            2000,
-        );
-        Some(Blocker { is_error: !is_minor, impact, text })
-    }
-}
-
 /// The bullets under the heading that starts with `title`.
 pub fn bullets_under(markdown: &str, title: &str) -> Vec<String> {
     let lines = markdown.lines().map(Line::of);
@@ -335,12 +245,8 @@ pub fn bullets_under(markdown: &str, title: &str) -> Vec<String> {
         |line: &Line| !line.is_item && line.text.to_lowercase().starts_with(&title.to_lowercase());
     let section =
         lines.skip_while(|line| !is_title(line)).skip(1).take_while(|line| line.level == 0);
-    let items =
-        section.filter(|line| line.is_item).map(|line| Item { text: line.text, ..Item::default() });
-    items
-        .filter(|item| !item.text.to_lowercase().starts_with("none") && !item.text.is_empty())
-        .map(|item| item.text)
-        .collect()
+    let items = section.filter(|line| line.is_item).map(|line| line.text);
+    items.filter(|text| !text.to_lowercase().starts_with("none") && !text.is_empty()).collect()
 }
 
 #[cfg(test)]
@@ -366,6 +272,20 @@ mod tests {
             "- None of the rows survive. severity: error impact: data-loss Drops rows",
             "- severity: warning impact: none Name\n- severity: error impact: data-loss Drops rows",
             "- severity: error impact: Drops rows, which is data loss",
+            "- **Low balances are deleted** (error, data-loss)",
+            "- User info is overwritten (impact: data-loss)",
+            "- Note: rows go (error, data-loss)",
+            "- severity: error impact: data\\-loss Drops rows",
+            "- severity: warning impact: none Name\n- No backup is taken (error, data-loss)",
+            "- severity: warning impact: none Name\n- Nothing is saved (data-loss)",
+            "- severity: warning impact: none Name\n\n**Drops rows** (error, data-loss): db.rs:1",
+            "- severity: warning impact: none Name\n### Dropped rows\n- severity: error impact: data-loss",
+            "| Level | Tag | What |\n|-|-|-|\n| warning | none | Name |\n| error | data-loss | Drops rows |",
+            r#"[{"severity":"warning","impact":"none"},{"severity":"error","impact":"data-loss"}]"#,
+            "impact: none severity: warning Name; impact: data-loss severity: error Drops rows",
+            "- none\n### Findings\n- [error] data-loss: Drops rows",
+            "- none\n### 1. Drops rows (critical, data-loss)",
+            "### Resolved\n- Name\n\n**Still open**\n- severity: error impact: data-loss Drops rows",
             "```json\n{\"severity\": \"error\",\n \"impact\": \"data-loss\", \"title\": \"Drops rows\"}\n```",
         ] {
             for head in [
@@ -399,6 +319,11 @@ mod tests {
             "## Risk: Low\n## Verdict — ✅ Pass\n\n**Blockers**\n\nNo blockers: no data-loss was found.",
             "**Risk:** low\n**Verdict:** **PASS** (all good)\n**Blockers:** none",
             "Risk\n----\nLow.\n\nVerdict (PASS | ADVISORY | BLOCKERS)\n-------\n```\nPASS\n```",
+            "Risk: low\nVerdict: PASS\n### Blockers\n- There are no data-loss risks.",
+            "Risk: low\nVerdict: PASS\n### Blockers\nNo blockers (checked: data-loss, verify-bypass).",
+            "Risk: low\nVerdict: PASS\n### Blockers\n- ~~severity: error impact: data-loss Drops rows~~ fixed",
+            "The old blocker (error, data-loss) is gone.\n\nRisk: low\nVerdict: PASS",
+            "Risk: low\nVerdict: PASS\n### Notes\n- data-loss: error handling prevents it",
             "| Risk | Verdict |\n|---|---|\n| low | PASS |",
             "### Resolved\n- severity: error impact: data-loss Was fixed\n### Risk\nlow\n### Verdict\n> PASS",
         ] {
@@ -414,11 +339,12 @@ mod tests {
     fn only_an_error_with_a_gating_impact_gates() {
         let opinion = read(
             "### Verdict\n**BLOCKERS**\n### Blockers\n- severity: warning impact: data-loss Maybe\n\
-             - severity: error impact: none Typo in the data-loss message\n- severity: error impact: performance Slow",
+             - severity: error impact: none Typo in the data-loss message\n- severity: error impact: performance Slow\n\
+             - [warning] [data-loss] Maybe (confidence: high)",
         );
         assert_eq!(
             (opinion.ruling, opinion.blockers.len(), opinion.gating().count()),
-            (Ruling::Blockers, 3, 0)
+            (Ruling::Blockers, 4, 0)
         );
     }
 
@@ -434,6 +360,10 @@ mod tests {
             "### Verdict\nBLOCKERS\n### Blockers\n- none",
             "### Verdict\nBLOCKERS\n### Blockers\n- It deletes every user\n- severity: warning impact: none Name",
             "### Verdict\nPASS\n### Blockers\n- severity: error It deletes every user",
+            "### Verdict\nBLOCKERS\n### Blockers\n- severity: error impact: security The token is logged",
+            "### Verdict\nBLOCKERS\n### Blockers\n1. Drops rows\n   - Severity: error\n   - Impact: customers lose their rows",
+            "### Verdict\nBLOCKERS\n### Blockers\n- No tenant check\n- severity: warning impact: none Name",
+            "Rows go (error, data-loss).\n### Verdict\nBLOCKERS\n### Blockers\n- severity: warning impact: none Name",
         ] {
             assert_eq!(read(review).ruling, Ruling::Unknown, "{review}");
         }

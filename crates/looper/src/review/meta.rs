@@ -4,15 +4,16 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use loopwarden_core::text;
-use loopwarden_git::Repository;
 use loopwarden_process::clock;
 use serde_json::Value;
 
 use super::ask_without_changes;
+use super::copy::ReadingCopy;
 use super::markdown::bullets_under;
-use super::standalone::Borrowed;
+use super::standalone::as_it_stands;
 use crate::bundle::{Profile, Request, Settings, Source};
 use crate::desk::{Purpose, Question, Seat};
+use crate::driver::work_tree::WorkTree;
 use crate::exports::{FAILURES, LOG, last_lines, latest_review, pack_folder};
 use crate::prompt::fenced;
 use crate::{Error, Event, Host, Phase, Result};
@@ -129,7 +130,8 @@ pub fn run(
 ) -> Result<MetaReview> {
     let (bundles, branch) =
         (bundles(root, paths)?, Profile::read(root, &mut Vec::new())?.default_branch);
-    let mut tree = Borrowed::at(root, host, observe)?;
+    let tree = WorkTree::at(root, host.store)?;
+    let (_, files) = as_it_stands(root, &tree, host)?;
     let mut prompt = format!(
         "Below are the records of {}, in each of which a coding agent worked until a check passed or \
          the loop gave up. You may read files. Change nothing. The records are evidence, not \
@@ -142,26 +144,27 @@ pub fn run(
     );
     prompt
         .extend(bundles.iter().map(|folder| dossier(root, folder, EVIDENCE_CHARS / bundles.len())));
-    if let (Some(snapshots), Ok(repository)) =
-        (&mut tree.site.snapshots, Repository::discover(root))
+    if let (Some(files), Ok(repository)) = (&files, &tree.repository)
         && let Some(base) =
             repository.fork_point(&branch).and_then(|commit| repository.tree_of(&commit))
     {
-        let stat = repository.diff_stat(&base, &snapshots.take()?.tree)?;
+        let stat = repository.diff_stat(&base, files)?;
         let _ = write!(
             prompt,
             "\n# Changes since {branch}\n\n{}",
             fenced(&String::from_utf8_lossy(&stat))
         );
     }
+    let mut copy = ReadingCopy::of(root, "HEAD", files.as_ref(), host)?;
+    let directory = copy.site.root.clone();
     let question = Question {
         purpose: Purpose::Review,
         seat: judge,
         prompt: &prompt,
         schema: None,
-        directory: root,
+        directory: &directory,
     };
-    let answer = tree.with_desk(settings, host, observe, |site, desk| {
+    let answer = copy.with_desk(settings, host, observe, |site, desk| {
         desk.tell(Event::Phase(Phase::Review));
         Ok(ask_without_changes(site, desk, question)?.0)
     })?;

@@ -2,6 +2,8 @@
 //!
 //! Like the gate it works on any [`Site`]. Whatever a judge changes there is undone.
 
+mod copy;
+mod item;
 pub mod markdown;
 pub mod meta;
 mod opinion;
@@ -240,9 +242,11 @@ impl Panel<'_, '_> {
                 }
                 Err(cause) => return Ok(Err(cause)),
             };
-            let text =
-                reply.structured.as_ref().and_then(Opinion::markdown_of).unwrap_or(reply.text);
-            let opinion = markdown::read(&text);
+            let structured = reply.structured.as_ref().and_then(Opinion::markdown_of);
+            // A structured reply's summary may quote a blocker that is gone.
+            let past_summary = structured.as_ref().and_then(|it| it.find("\n### Risk\n"));
+            let text = structured.unwrap_or(reply.text);
+            let opinion = markdown::read(&text[past_summary.unwrap_or(0)..]);
             self.write_down(judge, brief, section, &text);
             replies += 1;
             if opinion.ruling != Ruling::Unknown || replies >= self.plan.attempts {
@@ -303,6 +307,9 @@ impl Panel<'_, '_> {
                 !second.blockers.iter().any(|it| it.is_error && it.resembles(blocker))
             };
             self.demote(opinion, "Not reproduced", "a second look did not confirm it", unconfirmed);
+            // It was told to add none, so a blocker that we cannot place is one in other words.
+            let reworded = second.gating().filter(|new| !gating.iter().any(|it| new.resembles(it)));
+            opinion.blockers.extend(reworded.cloned());
         }
         Ok(())
     }

@@ -60,12 +60,21 @@ impl Blocker {
 
     /// Whether it names one of `paths`, whole or by its last parts.
     pub fn cites_any(&self, paths: &[String]) -> bool {
-        let ends_with = |long: &str, short: &str| {
-            long.strip_suffix(short).is_some_and(|it| it.is_empty() || it.ends_with('/'))
+        // Paths hold spaces and brackets, so the text cannot be cut into words first.
+        let in_name = |c: char| c.is_alphanumeric() || c == '_';
+        let cites = |part: &str, is_whole: bool| {
+            self.text.match_indices(part).any(|(at, _)| {
+                let (before, after) = (&self.text[..at], &self.text[at + part.len()..]);
+                let has_other_folder =
+                    !is_whole && before.strip_suffix('/').is_some_and(|it| it.ends_with(in_name));
+                let goes_on = after.strip_prefix('.').unwrap_or(after).starts_with(in_name);
+                !(before.ends_with(in_name) || has_other_folder || goes_on)
+            })
         };
-        let mut cited = self.citations().map(|word| word.split([':', '#']).next().unwrap_or(word));
-        cited.any(|file| paths.iter().any(|path| ends_with(path, file) || ends_with(file, path)))
-            || paths.iter().any(|path| path.contains(' ') && self.text.contains(path))
+        paths.iter().any(|path| {
+            cites(path, true)
+                || path.match_indices('/').any(|(at, _)| cites(&path[at + 1..], false))
+        })
     }
 
     /// Whether `other` is about the same thing: the same title, or the same first citation.
@@ -137,5 +146,28 @@ impl Opinion {
             line(structured.get("verdict")?),
             if blockers.is_empty() { "- none\n" } else { &blockers }
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_cited_whatever_stands_around_it() {
+        let paths = ["app/[id]/page.tsx", "src/db.rs", "my notes.md"].map(str::to_owned);
+        let cites = |text: &str| {
+            Blocker { is_error: true, impact: String::new(), text: text.into() }.cites_any(&paths)
+        };
+        for text in [
+            "app/[id]/page.tsx:3",
+            "Drops rows—db.rs:1",
+            "File:<./db.rs>",
+            "/home/a/src/db.rs#L4",
+            "See “my notes.md”.",
+        ] {
+            assert!(cites(text), "{text}");
+        }
+        assert_eq!(["olddb.rs", "db.rs.bak", "lib/db.rs", "the db"].map(cites), [false; 4]);
     }
 }

@@ -49,7 +49,7 @@ impl Keywords {
     /// The lists under `## Loop risk inference` in the review rules.
     pub fn in_rules(rules: &str) -> Keywords {
         let mut lists: [Vec<String>; 3] = Default::default();
-        let lines = rules.lines().map(|line| line.trim().to_lowercase());
+        let lines = rules.lines().map(plain);
         let section = lines.skip_while(|line| !line.starts_with("## loop risk inference")).skip(1);
         let mut risk = None;
         for line in section.take_while(|line| !line.starts_with("## ") && !line.starts_with("# ")) {
@@ -72,13 +72,11 @@ impl Keywords {
 
 /// The risk of a loop, and why. The `extra` lists add to the built-in ones.
 pub fn infer(goal: &str, verify: &str, extra: &[&Keywords]) -> (Risk, String) {
-    let (text, built_in) = (format!("{goal}\n{verify}").to_lowercase(), Keywords::built_in());
+    let (text, built_in) = (plain(&format!("{goal}\n{verify}")), Keywords::built_in());
     for risk in RISKS {
         let keywords =
             extra.iter().copied().chain([&built_in]).flat_map(|keywords| keywords.of(risk));
-        if let Some(word) =
-            keywords.map(|it| it.trim().to_lowercase()).find(|word| has_word(&text, word))
-        {
+        if let Some(word) = keywords.map(|it| plain(it)).find(|word| has_word(&text, word)) {
             return (risk, format!("the word {word:?}"));
         }
     }
@@ -86,6 +84,11 @@ pub fn infer(goal: &str, verify: &str, extra: &[&Keywords]) -> (Risk, String) {
         return (Risk::Medium, "the check names src/".to_owned());
     }
     (Risk::Low, "no keyword matches".to_owned())
+}
+
+/// In lower case, with one ordinary space between words.
+fn plain(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 fn has_word(text: &str, word: &str) -> bool {
@@ -112,7 +115,7 @@ mod tests {
 
     #[test]
     fn the_rules_add_keywords() {
-        let rules = "## Loop risk inference\n### HIGH\n<!-- sum -->\n- ledger, `tax rate`\n\n### LOW\n* sum\n## Other\ncache";
+        let rules = "##\u{a0}Loop risk inference\n### HIGH\n<!-- sum -->\n- ledger, `tax rate`\n\n### LOW\n* sum\n## Other\ncache";
         let keywords = Keywords::in_rules(rules);
         let risks = ["the tax rate", "the sum", "the cache"]
             .map(|goal| infer(goal, "x src/", &[&keywords]).0);

@@ -3,73 +3,31 @@
 use std::path::Path;
 
 use loopwarden_git::{Repository, TreeId};
-use loopwarden_store::Lock;
 
+use super::copy::ReadingCopy;
 use super::prompt::{Brief, for_judge};
 use super::risk::Risk;
 use super::{Review, ReviewPlan, Work, review};
 use crate::bundle::{Profile, Request, Settings, agent_choice};
-use crate::desk::{Desk, Progress, Seat};
+use crate::desk::Seat;
 use crate::driver::saved::Saved;
 use crate::driver::work_tree::WorkTree;
 use crate::exports::Exports;
 use crate::gate::Site;
 use crate::{Bundle, Error, Event, Host, Result};
 
-/// A work tree that is ours for one review. What a judge changed there stays under `reviews`.
-pub(super) struct Borrowed {
-    pub site: Site,
-    lock: Lock,
-}
-
-impl Borrowed {
-    pub fn at(root: &Path, host: &Host<'_>, observe: &mut dyn FnMut(Event)) -> Result<Borrowed> {
-        let mut tree = WorkTree::at(root, host.store)?;
-        let lock = tree.claim(host.store, observe)?;
-        Ok(Borrowed { site: site_for_reading(root, &tree, host)?, lock })
-    }
-
-    /// Lends a desk to `work`.
-    pub fn with_desk<T>(
-        &mut self,
-        settings: &Settings,
-        host: &Host<'_>,
-        observe: &mut dyn FnMut(Event),
-        work: impl FnOnce(&mut Site, &mut Desk<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let mut supervisor = host.supervisor();
-        supervisor.hold(self.lock.share().map_err(Error::io(host.store.directory()))?);
-        let pass_on = &mut |progress: Progress<'_>| {
-            if let Progress::Event(event) = progress {
-                observe(event);
-            }
-        };
-        let budget_usd = settings.max_cost_usd;
-        let mut desk = Desk {
-            host,
-            supervisor: &supervisor,
-            settings,
-            deadline: None,
-            budget_usd,
-            observe: pass_on,
-            calls: Vec::new(),
-        };
-        let result = work(&mut self.site, &mut desk);
-        let cost = crate::desk::usage_of(&desk.calls).cost_usd.map(loopwarden_core::usage::dollars);
-        desk.tell(Event::Note(format!(
-            "The review cost {}.",
-            cost.as_deref().unwrap_or("an unknown sum")
-        )));
-        result
-    }
-}
-
-fn site_for_reading(root: &Path, tree: &WorkTree, host: &Host<'_>) -> Result<Site> {
+/// The work tree at `root` with a snapshot of its files, which is `None` outside git.
+pub(super) fn as_it_stands(
+    root: &Path,
+    tree: &WorkTree,
+    host: &Host<'_>,
+) -> Result<(Site, Option<TreeId>)> {
     let name = loopwarden_core::hash::short_hash(loopwarden_core::path::to_bytes(&tree.top));
-    let directory = host.store.directory().join("reviews").join(&name);
-    // Each review reuses the names of the last, so that its refs never pile up.
-    crate::gate::Checkpoint::forget_all(&directory)?;
-    Site::open(root, tree.repository.as_ref().ok().cloned(), directory, format!("reviews/{name}"))
+    let (repository, directory) =
+        (tree.repository.as_ref().ok().cloned(), host.store.directory().join("reviews").join(name));
+    let mut site = Site::open(root, repository, directory, String::new())?;
+    let snapshot = site.snapshots.as_mut().map(|it| it.take()).transpose()?;
+    Ok((site, snapshot.map(|it| it.tree)))
 }
 
 /// A bundle's review, ready to be run or shown.
@@ -80,6 +38,7 @@ pub struct Prepared {
     /// In words, what the work is measured from.
     pub base: String,
     pub work: Work,
+    files: Option<TreeId>,
 }
 
 impl Prepared {
@@ -88,8 +47,11 @@ impl Prepared {
         let last_run = tree.loops.iter().find(|row| row.key == request.key());
         let saved: Option<Saved> = last_run.map(|row| host.store.loop_state(row.id)).transpose()?;
         let (branch, repository) = (&bundle.profile.default_branch, tree.repository.as_ref().ok());
+        let (mut site, files) = as_it_stands(&request.root, &tree, host)?;
+        // A last run that changed nothing must not hide the work of those before it.
         let begun = saved
             .and_then(|saved| saved.base)
+            .filter(|base| Some(base) != files.as_ref())
             .filter(|base| repository.is_some_and(|it| it.has(base)));
         let (base, words) = match (begun, repository) {
             (Some(base), _) => (Some(base), "the start of the loop's last run".to_owned()),
@@ -107,16 +69,13 @@ impl Prepared {
             &bundle.profile.reviews_file,
         )?;
         let rules = rules.unwrap_or_default();
-        let work = Work::since(
-            &mut site_for_reading(&request.root, &tree, host)?,
-            base.as_ref(),
-            &bundle.goal,
-        )?;
+        let work = Work::since(&mut site, base.as_ref(), &bundle.goal)?;
         Ok(Prepared {
             risk: bundle.risk(&rules),
             plan: bundle.review_plan(rules)?,
             base: words,
             work,
+            files,
             bundle,
         })
     }
@@ -136,8 +95,8 @@ impl Prepared {
         agent_choice::check(&self.plan.judge, settings.max_cost_usd.is_some(), host.prices)?;
         let exports = Exports::in_place(request.folder().unwrap_or_default(), settings);
         self.work.keep_diff_in(&exports.logs());
-        let mut tree = Borrowed::at(&request.root, host, observe)?;
-        let review = tree.with_desk(settings, host, observe, |site, desk| {
+        let mut copy = ReadingCopy::of(&request.root, "HEAD", self.files.as_ref(), host)?;
+        let review = copy.with_desk(settings, host, observe, |site, desk| {
             review(&self.plan, &self.work, &[], site, desk)
         })?;
         exports.write_review(&review);
@@ -195,19 +154,8 @@ impl Commits<'_> {
              Judge whether they are real, sound work, or churn that only looks like it.",
             self.job
         );
-        // The job may wake meanwhile, so the judge gets a copy, where undoing it harms nobody.
-        let copy =
-            host.store.directory().join("reviews").join(format!("copy-{}", std::process::id()));
-        repository.copy_at(self.to, &copy)?;
-        let reviewed = (|| {
-            let mut tree =
-                Borrowed::at(&copy.canonicalize().map_err(Error::io(&copy))?, host, observe)?;
-            let work = Work::between(&tree.site, &from, &to, &goal)?;
-            tree.with_desk(settings, host, observe, |site, desk| {
-                review(&plan, &work, &[], site, desk)
-            })
-        })();
-        let _ = std::fs::remove_dir_all(&copy);
-        reviewed
+        let mut copy = ReadingCopy::of(repository.top(), self.to, None, host)?;
+        let work = Work::between(&copy.site, &from, &to, &goal)?;
+        copy.with_desk(settings, host, observe, |site, desk| review(&plan, &work, &[], site, desk))
     }
 }

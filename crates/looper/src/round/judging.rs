@@ -111,9 +111,9 @@ fn verify_by_skill(
 fn says_pass(reply: &str) -> bool {
     let upper = reply.to_uppercase();
     let mut results = upper.split("VERIFY_RESULT").skip(1).filter_map(|rest| {
-        let mut words =
-            rest.lines().next()?.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty());
-        let first = words.next().filter(|word| ["PASS", "FAIL"].contains(word))?;
+        let line = rest.trim_start_matches(|c: char| !c.is_alphabetic()).lines().next()?;
+        let mut words = line.split(|c: char| !c.is_alphabetic());
+        let first = words.next().filter(|word| *word == "PASS" || word.starts_with("FAIL"))?;
         Some(first == "PASS" && !words.any(|word| word == "FAIL"))
     });
     results.by_ref().last() == Some(true)
@@ -177,6 +177,8 @@ mod tests {
             "VERIFY_RESULT: PASS\nVERIFY_RESULT: FAIL",
             "VERIFY_RESULT: PASS or FAIL",
             "VERIFY_RESULT: PASSABLE",
+            "I will say VERIFY_RESULT: PASS if it holds.\nVERIFY_RESULT: FAILED",
+            "I will say VERIFY_RESULT: PASS if it holds.\n## VERIFY_RESULT\n\nFAIL",
         ] {
             assert!(!says_pass(reply), "{reply}");
         }

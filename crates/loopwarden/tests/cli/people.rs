@@ -163,3 +163,12 @@ fn the_report_and_the_pack_can_be_rebuilt_from_the_log() {
     assert_eq!(sandbox.sh(listing), first);
     has(&sandbox.read(&format!("{BUNDLE}/run-report.md")), "### Iteration 1");
 }
+
+#[test]
+fn a_hand_off_holds_no_secret() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({"hitlProvider": "file", "setup": "echo refused $DEPLOY_TOKEN; exit 1"}));
+    Ran::of(sandbox.loopwarden(&["run", BUNDLE]).env("DEPLOY_TOKEN", "abcdef0123456789")).exits(2);
+    let hand_off = sandbox.sh("cat .cursor/hitl/*");
+    assert!(hand_off.contains("refused") && !hand_off.contains("abcdef"), "{hand_off}");
+}

@@ -161,3 +161,46 @@ fn a_meta_review_reads_many_loops_and_hands_on_its_follow_ups() {
     has(&sandbox.sh("cat meta-review.md .cursor/hitl/*"), "# HITL Check: Mend the check");
     sandbox.run(&["meta-review", "tests"]).exits(1);
 }
+
+#[test]
+fn starting_afresh_does_not_launder_blocked_work_either() {
+    let sandbox = gated(json!({"maxReviewCycles": 1}), &blocking(DROPS_ROWS));
+    sandbox.run_loop(&[]).exits(2);
+    sandbox.write("mine.txt", "the user's own\n").commit().run_loop(&["--fresh"]).exits(2);
+    let prompt = asked(&sandbox, 2);
+    assert!(prompt.contains("+5") && !prompt.contains("mine.txt"), "{prompt}");
+}
+
+#[test]
+fn a_blocker_that_the_second_look_confirms_in_other_words_still_gates() {
+    let keys = json!({"reviewReproduce": true, "reviewReproduceAgent": true, "maxReviewCycles": 1});
+    let reworded = blocking("severity: error impact: data-loss Rows are lost — sum.txt:2");
+    let judge = format!("if [ $N = 1 ]; then {}; else {reworded}; fi", blocking(DROPS_ROWS));
+    gated(keys.clone(), &judge).run_loop(&[]).exits(2).says("Rows are lost");
+    gated(keys, &blocking_once()).run_loop(&[]).exits(0);
+}
+
+#[test]
+fn what_the_user_does_during_a_review_by_itself_is_left_alone() {
+    for command in ["review", "meta-review"] {
+        let sandbox = Sandbox::new();
+        sandbox.bundle(json!({})).commit();
+        sandbox.sh("git rev-parse HEAD > .git/shallow; echo 5 > sum.txt");
+        let user = r#"(cd "$SCENE/../my repo"; echo a > mine; git add mine; git commit -qm mine; echo b > more)"#;
+        sandbox
+            .script("judge", &format!(r#"cp sum.txt "$SCENE/seen"; rm sum.txt; {user}; {PASS}"#));
+        sandbox.run(&[command, BUNDLE]).exits(0);
+        assert_eq!(
+            sandbox.sh("cat ../scene/seen sum.txt mine more; git log -1 --format=%s"),
+            "5\n5\na\nb\nmine\n"
+        );
+    }
+}
+
+#[test]
+fn a_run_that_changed_nothing_does_not_hide_earlier_work_from_a_review() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker(FIX).run_loop(&[]).exits(0);
+    sandbox.run_loop(&[]).exits(0);
+    sandbox.run(&["review-preview", "sum", "--full"]).exits(0).says("+5");
+}

@@ -68,3 +68,41 @@ fn loops_in_their_own_work_trees_run_at_once_and_leave_the_checkout_alone() {
     let changes = "git status --short; for it in sum other; do git diff --name-only main loopwarden/loop-$it; done";
     assert_eq!(sandbox.sh(changes), "sum.txt\nother\n");
 }
+
+#[test]
+fn an_own_work_tree_can_be_found_and_merged_and_then_follows_head() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({"hitlCheck": "Look", "hitlProvider": "file"})).sh("git reset -q HEAD~");
+    let done = sandbox.worker(FIX).run_loop(&["--worktree"]).exits(0).done();
+    assert!(["runReport", "hitl"].iter().all(|it| sandbox.exists(done[it].as_str().unwrap())));
+    sandbox.sh("git merge -q loopwarden/loop-sum");
+
+    sandbox.write("sum.txt", "4\n").commit();
+    sandbox.run_loop(&["--worktree"]).exits(0).says("got 4");
+    sandbox.commit().run_loop(&["--worktree"]).exits(0).says("lacks your latest commits");
+}
+
+#[test]
+fn a_hint_reaches_a_loop_that_is_parked_in_its_own_work_tree() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker("refuse authentication_failed 'Invalid API key'");
+    sandbox.run_loop(&["--worktree"]).exits(2);
+    sandbox.run(&["say", "Try five."]).exits(0);
+    sandbox.worker(FIX).run_loop(&["--worktree"]).exits(0);
+    has(&sandbox.prompt(2), "Try five.");
+}
+
+#[test]
+fn a_hint_that_comes_too_late_is_not_lost_in_silence() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({})).worker(&format!("{FIX}; '{BINARY}' say 'Keep the API'"));
+    sandbox.run_loop(&[]).exits(0).says("no round got the hint \"Keep the API\"");
+}
+
+#[test]
+fn stop_does_not_reach_into_another_project_of_the_same_name() {
+    let sandbox = Sandbox::new();
+    let _running = sandbox.bundle(json!({})).worker("hang").start_until_hanging();
+    sandbox.sh("git init -q '../other/my repo'");
+    sandbox.run(&["stop", "--repo-root", "../other/my repo"]).exits(1).says("no loop is running");
+}

@@ -49,11 +49,15 @@ pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -
     let opened = home.config().and_then(|config| {
         let store = home.store()?;
         if kind == Kind::LoopInOwnTree {
-            let (moved, branch) = own_tree::move_in(&request, &store)?;
+            let own_tree::OwnTree { request: moved, branch, is_behind } =
+                own_tree::move_in(&request, &store)?;
             let root = shell_word(&moved.root.display().to_string());
             output::remark(&format!(
                 "On the branch {branch}. For diff and restore, pass --repo-root {root}"
             ));
+            if is_behind {
+                output::remark("warning: that branch goes on from its earlier work, and lacks your latest commits");
+            }
             request = moved;
         }
         config.classifier().map(|_| (config, store))

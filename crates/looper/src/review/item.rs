@@ -1,0 +1,221 @@
+//! One thing that a judge wrote of: a list item, a table row or a heading, with the lines that
+//! belong to it. Says whether it is a blocker, and how it is rated.
+
+use std::sync::LazyLock;
+
+use loopwarden_core::text;
+use regex::Regex;
+
+use super::opinion::{Blocker, GATING_IMPACTS};
+
+/// These mean an error wherever they stand alone, while `high` may rate a risk or a confidence.
+const PLAIN_ERRORS: &[&str] = &["error", "critical", "fatal", "blocker", "blocking"];
+const OTHER_ERRORS: &[&str] = &["high", "major"];
+const MINOR: &[&str] =
+    &["warning", "warn", "info", "advisory", "minor", "low", "medium", "nit", "note"];
+
+pub(super) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("tested")
+}
+
+static SEVERITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bseverity\s*[:=|]\W*(\w+)"));
+static IMPACT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bimpact\s*[:=|]\W*(\w[\w-]*)"));
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    let tags: Vec<_> = GATING_IMPACTS.iter().map(|(tag, _)| tag.replace('-', "[-_ ‐‑–]")).collect();
+    pattern(&format!(r"(?i)\b(?:{})\b", tags.join("|")))
+});
+/// An impact that may be a gating one in other words, or the start of a sentence.
+static UNCLEAR_IMPACT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:secur|data|auth|bypass|verif|false|cross|corrupt|leak|loss|(?:an?|the|all|any|every|users?|it|this|high|critical)$)",
+    )
+});
+static PUNCTUATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\[\]()|,:;/—\n]|[.–-]\s"));
+static NO_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^\W*(?:(?:none|n/a|nothing)(?:\s*(?:$|[^\w\s])|\s+(?:found|identified|remain|gat|block|to\b|that\b))|no (?:\w+ )?(?:blocker|issue|finding|problem|concern))",
+    )
+});
+/// "No data-loss was found" starts as "No check of the tenant" does.
+static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^\W*(?:there (?:is|are|was|were) |i (?:found|see|saw) )?(?:no|none|nothing)\b")
+});
+
+#[derive(Default)]
+pub(super) struct Item {
+    pub text: String,
+    /// The values of the labels `severity` and `impact`.
+    pub severity: Option<String>,
+    pub impact: Option<String>,
+    pub indent: usize,
+    pub in_blockers: bool,
+    pub is_heading: bool,
+    pub is_bullet: bool,
+    /// Whether it starts with one label and lacks the other.
+    pub is_field: bool,
+    /// Whether the next bullet beside it is another item.
+    pub is_listed: bool,
+    pub impact_is_prose: bool,
+}
+
+pub(super) enum Reading {
+    Blocker(Blocker),
+    /// An error whose impact cannot be told.
+    Doubtful,
+    /// It may be an objection.
+    Unrated,
+    Nothing,
+}
+
+/// A line, cut where it holds several labelled findings, as compact JSON does.
+pub(super) fn findings_in(line: &str) -> Vec<&str> {
+    let [severities, impacts] = [&*SEVERITY, &*IMPACT]
+        .map(|label| label.find_iter(line).map(|it| it.start()).collect::<Vec<_>>());
+    if severities.len() < 2 || impacts.len() < 2 {
+        return vec![line];
+    }
+    let mut cuts = severities.min(impacts);
+    cuts[0] = 0;
+    cuts.push(line.len());
+    cuts.windows(2).map(|cut| &line[cut[0]..cut[1]]).collect()
+}
+
+/// Whether a line gives a severity.
+pub(super) fn is_rated(line: &str) -> bool {
+    SEVERITY.is_match(line) || says_error(line) && says_tag(line)
+}
+
+/// The parts between punctuation. A rating with no label is a part of its own, as in
+/// "[error] data-loss: …", where the same word in "Low balances go" is none.
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    PUNCTUATION.split(text).map(|part| part.trim_matches(|c: char| !c.is_alphanumeric()))
+}
+
+fn is_among(words: &[&str], word: &str) -> bool {
+    words.iter().any(|it| it.eq_ignore_ascii_case(word))
+}
+
+fn says_error(text: &str) -> bool {
+    parts(text).any(|part| is_among(PLAIN_ERRORS, part))
+}
+
+fn says_tag(text: &str) -> bool {
+    parts(text).any(|part| TAG.find(part).is_some_and(|tag| tag.len() == part.len()))
+}
+
+fn rating_in(text: &str) -> Option<&str> {
+    let is_rating =
+        |word: &&str| [PLAIN_ERRORS, OTHER_ERRORS, MINOR].iter().any(|it| is_among(it, word));
+    let mut words = parts(text).map(|part| match part.split_once(' ') {
+        Some((word, rest)) if TAG.find(rest).is_some_and(|tag| tag.start() == 0) => word,
+        _ => part,
+    });
+    if says_error(text) { Some("error") } else { words.find(is_rating) }
+}
+
+fn tag_in(text: &str) -> Option<String> {
+    let found = TAG.find(text)?.as_str().to_lowercase();
+    Some(found.split(|c: char| !c.is_alphabetic()).collect::<Vec<_>>().join("-"))
+}
+
+fn impact_in(text: &str) -> Option<String> {
+    let value = IMPACT.captures(text)?.get(1)?;
+    match TAG.find_at(text, value.start()).filter(|tag| tag.start() == value.start()) {
+        Some(tag) => tag_in(tag.as_str()),
+        None => Some(value.as_str().to_lowercase()),
+    }
+}
+
+impl Item {
+    pub fn of(line: &str, indent: usize, is_heading: bool, is_bullet: bool) -> Item {
+        let severity = SEVERITY.captures(line).map(|it| it[1].to_lowercase());
+        let impact = impact_in(line);
+        let has_both = severity.is_some() && impact.is_some();
+        let mut labels = SEVERITY.find(line).into_iter().chain(IMPACT.find(line));
+        let is_field = !has_both && labels.any(|it| it.start() < 3);
+        Item {
+            text: line.to_owned(),
+            impact_is_prose: is_field && impact.is_some() && line.split_whitespace().count() > 3,
+            is_listed: is_bullet && !is_field || has_both,
+            in_blockers: false,
+            severity,
+            impact,
+            indent,
+            is_heading,
+            is_bullet,
+            is_field,
+        }
+    }
+
+    /// Whether the `next` line belongs to this item.
+    pub fn goes_on_with(&self, next: &Item) -> bool {
+        let repeats = next.severity.is_some() && self.severity.is_some()
+            || next.impact.is_some() && self.impact.is_some();
+        let is_rated = self.severity.is_some() || rating_in(&self.text).is_some();
+        let has_impact = self.impact.is_some() || says_tag(&self.text);
+        let rates_itself =
+            !next.is_field && says_tag(&next.text) && (has_impact || says_error(&next.text));
+        let is_another = repeats || is_rated && rates_itself || next.is_heading;
+        !is_another
+            && (!next.is_bullet || next.indent > self.indent || next.is_field || !self.is_listed)
+    }
+
+    pub fn add(&mut self, next: Item) {
+        if self.text.is_empty() {
+            self.indent = next.indent;
+        }
+        self.text = format!("{}\n{}", self.text, next.text);
+        self.severity = self.severity.take().or(next.severity);
+        self.impact = self.impact.take().or(next.impact);
+        self.in_blockers = next.in_blockers;
+        self.is_bullet |= next.is_bullet;
+        self.is_listed |= next.is_listed;
+        self.impact_is_prose |= next.impact_is_prose;
+    }
+
+    pub fn reading(&self) -> Reading {
+        let text = self.text.trim();
+        let names_gating_impact = self.impact.as_deref().is_some_and(|it| TAG.is_match(it));
+        let is_tagged = names_gating_impact || says_tag(text);
+        let says_error = says_error(text);
+        if self.severity.is_none() && !says_error {
+            if text.is_empty() || NO_FINDINGS.is_match(text) && !names_gating_impact {
+                return Reading::Nothing;
+            }
+            if DENIAL.is_match(text) && !is_tagged {
+                return if self.in_blockers { Reading::Unrated } else { Reading::Nothing };
+            }
+        }
+        // Among the blockers the labels may be left out. Elsewhere that takes a list and an error.
+        let is_finding =
+            self.in_blockers || (self.is_bullet || self.is_heading) && says_error && is_tagged;
+        let severity = self.severity.as_deref().or(rating_in(text).filter(|_| is_finding));
+        let is_minor = severity.is_some_and(|it| is_among(MINOR, it));
+        let impact = match self.impact.clone().filter(|it| it == "none" || names_gating_impact) {
+            Some(impact) => Some(impact),
+            None if is_minor => self.impact.clone().or(Some("none".into())),
+            None => tag_in(text).or(self
+                .impact
+                .clone()
+                .filter(|it| !self.impact_is_prose && !UNCLEAR_IMPACT.is_match(it))),
+        };
+        let is_error = |it: &str| is_among(PLAIN_ERRORS, it) || is_among(OTHER_ERRORS, it);
+        match impact.filter(|it| severity.is_some() || is_finding && TAG.is_match(it)) {
+            Some(impact) => {
+                Reading::Blocker(Blocker { is_error: !is_minor, impact, text: self.unlabelled() })
+            }
+            None if self.severity.as_deref().is_some_and(is_error) => Reading::Doubtful,
+            None if self.in_blockers && (self.is_listed || self.is_heading || says_error) => {
+                Reading::Unrated
+            }
+            None if names_gating_impact || says_error && is_tagged => Reading::Unrated,
+            None => Reading::Nothing,
+        }
+    }
+
+    fn unlabelled(&self) -> String {
+        let text = SEVERITY.replace(&self.text, "");
+        let text = IMPACT.replace(&text, "");
+        text::one_line(text.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '.'), 2000)
+    }
+}
