@@ -60,6 +60,8 @@ pub(super) struct Item {
 
 pub(super) enum Reading {
     Blocker(Blocker),
+    /// A sentence among the blockers that names an impact, perhaps to say that it is gone.
+    Mention(Blocker),
     /// An error whose impact cannot be told.
     Doubtful,
     /// It may be an objection.
@@ -202,7 +204,12 @@ impl Item {
         let is_error = |it: &str| is_among(PLAIN_ERRORS, it) || is_among(OTHER_ERRORS, it);
         match impact.filter(|it| severity.is_some() || is_finding && TAG.is_match(it)) {
             Some(impact) => {
-                Reading::Blocker(Blocker { is_error: !is_minor, impact, text: self.unlabelled() })
+                let blocker = Blocker { is_error: !is_minor, impact, text: self.unlabelled() };
+                if severity.is_some() || is_tagged {
+                    Reading::Blocker(blocker)
+                } else {
+                    Reading::Mention(blocker)
+                }
             }
             None if self.severity.as_deref().is_some_and(is_error) => Reading::Doubtful,
             None if self.in_blockers && (self.is_listed || self.is_heading || says_error) => {

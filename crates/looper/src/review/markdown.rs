@@ -15,7 +15,9 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-*+•]|\d+[.)]
 static EMPHASIS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|[\s(\[|])_{1,3}([^_\s](?:[^_]|\B_\B)*?)_{1,3}($|[\s,;:)\]|]|\.(?:\s|$))")
 });
-static STRUCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"~~[^~]+~~"));
+/// Text that is struck out, and the HTML that Markdown often holds.
+static UNSEEN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"~~[^~]+~~|</?(?:b|strong|em|i|code|p|li|ul|ol|details|summary)>"));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\+([-_:\[\]()])"));
 /// The title of a section of blockers which are no more, and not one such as "Dropped rows".
 static PAST: LazyLock<Regex> = LazyLock::new(|| {
@@ -56,7 +58,7 @@ impl Line {
         let unquoted = raw.trim_start_matches(['>', ' ', '\t']);
         let bare = unquoted.trim_start_matches('#');
         let marker = MARKER.find(bare).map_or(0, |it| it.end());
-        let text = STRUCK.replace_all(&bare[marker..], "");
+        let text = UNSEEN.replace_all(&bare[marker..], "");
         let mut text = ESCAPE.replace_all(&text, "$1").replace(['*', '`', '"'], "");
         // Twice, since neighbours share the space between them.
         for _ in 0..2 {
@@ -217,10 +219,12 @@ impl Reader {
 
     fn opinion(self) -> Opinion {
         let (mut blockers, mut unrated, mut doubtful) = (Vec::new(), false, false);
+        let objects = self.rulings.is_empty() || self.rulings.contains(&Ruling::Blockers);
         for item in &self.items {
             match item.reading() {
                 Reading::Blocker(blocker) => blockers.push(blocker),
-                Reading::Doubtful => doubtful = true,
+                Reading::Mention(blocker) if objects => blockers.push(blocker),
+                Reading::Mention(_) | Reading::Doubtful => doubtful = true,
                 Reading::Unrated => unrated = true,
                 Reading::Nothing => {}
             }
@@ -275,6 +279,7 @@ mod tests {
             "- **Low balances are deleted** (error, data-loss)",
             "- User info is overwritten (impact: data-loss)",
             "- Note: rows go (error, data-loss)",
+            "- severity: warning impact: none Name\n<li><b>severity</b>: error <b>impact</b>: data-loss</li>",
             "- severity: error impact: data\\-loss Drops rows",
             "- severity: warning impact: none Name\n- No backup is taken (error, data-loss)",
             "- severity: warning impact: none Name\n- Nothing is saved (data-loss)",
@@ -310,6 +315,13 @@ mod tests {
             "### Verdict\nPASS\n### Notes\n- severity: error impact: verify-bypass Test is skipped — __init__.py:3",
         );
         assert_eq!(opinion.gating().next().unwrap().text, "Test is skipped — __init__.py:3");
+    }
+
+    #[test]
+    fn an_impact_named_in_a_sentence_gates_if_the_judge_objects() {
+        let opinion =
+            read("### Verdict\nBLOCKERS\n### Blockers\n- The migration causes data loss.");
+        assert_eq!(opinion.gating().count(), 1);
     }
 
     #[test]
@@ -353,6 +365,7 @@ mod tests {
         for review in [
             "",
             "Looks good to me. PASS",
+            "### Verdict\nPASS\n### Blockers\nThe earlier data-loss is gone.",
             "### Verdict\nPass is out of the question.",
             "### Verdict\nPASS | ADVISORY | BLOCKERS",
             "### Verdict — PASS\nBLOCKERS",
