@@ -62,6 +62,7 @@ impl StoreError {
 pub struct Store {
     pub(crate) connection: Connection,
     directory: PathBuf,
+    file: Option<FileId>,
 }
 
 impl Store {
@@ -84,17 +85,23 @@ impl Store {
         if !path.exists() {
             open_private(&path).map_err(StoreError::io(&path))?;
         }
+        let file = file_id(&path);
         let mut connection = Connection::open(&path)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         if schema_version(&connection, &path)? < MIGRATIONS.len() {
             migrate(&mut connection, directory)?;
         }
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
-        Ok(Store { connection, directory: directory.to_owned() })
+        Ok(Store { connection, directory: directory.to_owned(), file })
     }
 
     pub fn directory(&self) -> &Path {
         &self.directory
+    }
+
+    /// False once its file has been set aside, replaced or deleted. SQLite would go on using it.
+    pub fn is_current(&self) -> bool {
+        file_id(&self.directory.join(DATABASE)) == self.file
     }
 
     /// Runs `writes` as one transaction: a kill keeps all of them or none.
@@ -109,6 +116,21 @@ impl Store {
         transaction.commit().map_err(StoreError::from)?;
         Ok(value)
     }
+}
+
+/// A device and an inode.
+type FileId = (u64, u64);
+
+#[cfg(unix)]
+fn file_id(path: &Path) -> Option<FileId> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|it| (it.dev(), it.ino()))
+}
+
+/// Windows does not let an open database be moved.
+#[cfg(not(unix))]
+fn file_id(_: &Path) -> Option<FileId> {
+    None
 }
 
 fn schema_version(connection: &Connection, path: &Path) -> Result<usize, StoreError> {

@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use loopwarden_monitor::board::Board;
 use loopwarden_monitor::pings::{self, Ping, Receipt, Says};
 use loopwarden_process::clock;
-use loopwarden_store::StoreError;
+use loopwarden_store::{Store, StoreError};
 use serde::Deserialize;
 use tokio::sync::oneshot;
 
@@ -42,11 +42,12 @@ impl Inbox {
 
 /// All the pings that are waiting share one transaction.
 fn write(board: &Board, waiting: &mpsc::Receiver<Waiting>) {
-    let mut open = None;
+    let mut open: Option<Store> = None;
     while let Ok(first) = waiting.recv() {
         let (batch, settings): (Vec<_>, _) =
             ([first].into_iter().chain(waiting.try_iter()).collect(), board.settings());
-        let receipts = open.take().map_or_else(|| board.store(), Ok).and_then(|store| {
+        let kept = open.take().filter(Store::is_current);
+        let receipts = kept.map_or_else(|| board.store(), Ok).and_then(|store| {
             let record = |(ping, _): &Waiting| pings::record(&store, &settings, ping);
             let receipts = store
                 .atomically(|| batch.iter().map(record).collect::<Result<Vec<_>, StoreError>>());

@@ -130,9 +130,10 @@ impl Board {
         for share in [Share::HistoryOnly, Share::WithSources] {
             let (board, stop) = (self.clone(), stop.clone());
             std::thread::spawn(move || {
-                let mut open = None;
+                let mut open: Option<Store> = None;
                 while stop.received().is_none() {
-                    let judged = open.take().map_or_else(|| board.store(), Ok).and_then(|store| {
+                    let kept = open.take().filter(Store::is_current);
+                    let judged = kept.map_or_else(|| board.store(), Ok).and_then(|store| {
                         let batch = if share == Share::WithSources { 1 } else { BATCH };
                         let mut stale = board.stale(&store, share)?;
                         let has_more = stale.len() > batch;

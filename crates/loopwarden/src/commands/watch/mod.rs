@@ -98,7 +98,10 @@ impl Reader {
             Subject::Loop(row) => of_loop::read(&self.store, row, clock::now()),
             Subject::Fleet(row) => of_fleet::read(&self.store, row, clock::now()),
             Subject::Everything => {
-                everything::read(&self.store, &self.board()?.snapshot(&self.store, self.patience)?)
+                let board = self.board()?;
+                // The history may have been replaced since the last reading.
+                let store = board.store()?;
+                everything::read(&store, &board.snapshot(&store, self.patience)?)
             }
         }
     }

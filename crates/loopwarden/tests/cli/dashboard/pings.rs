@@ -135,3 +135,16 @@ fn wrap_on_another_machine_reports_through_its_ping_url() {
     super::wake(&there, "far", "echo broken; exit 4").exits(4);
     assert_eq!(endings(&here), json!([["failed", 4, true]]));
 }
+
+#[test]
+fn pings_go_to_the_new_history_once_the_old_one_is_set_aside() {
+    let sandbox = Sandbox::new();
+    let served = sandbox.serve(HOURLY, &[]);
+    assert_eq!(served.ping("j", "done"), 200);
+    for name in ["history.db-wal", "history.db-shm", "history.db"] {
+        std::fs::rename(sandbox.state.join(name), sandbox.scene.join(name)).unwrap();
+    }
+    assert_eq!(served.ping("j/7", ""), 200);
+    assert_eq!(endings(&sandbox), json!([["failed", 7, false]]));
+    wait_for("the failure", || judgement(&served) == "page failed");
+}
