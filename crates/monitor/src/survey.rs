@@ -27,6 +27,9 @@ const HABIT_MEMORY: Duration = Duration::from_hours(8 * 7 * 24);
 /// Starts from before the span of interest: an anchor, and enough to see a cadence.
 const EARLIER_STARTS: usize = 10;
 
+/// The name under which a damaged history stands among the jobs.
+pub(crate) const HISTORY_JOB: &str = "loopwarden-history";
+
 /// One job, judged.
 #[derive(Clone, Debug)]
 pub struct Judged {
@@ -111,7 +114,7 @@ impl<'a> Survey<'a> {
     fn own_damage(&self) -> Option<Judged> {
         let findings = vec![Finding::page(Kind::HistoryDamaged, self.store.damage()?)];
         Some(Judged {
-            name: "loopwarden-history".into(),
+            name: HISTORY_JOB.into(),
             zone: TimeZone::UTC,
             report: Report { findings, ..Report::default() },
             last_wake: None,

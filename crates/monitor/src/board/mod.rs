@@ -26,7 +26,7 @@ pub use card::{Card, Mark, Recent, Standing, latest_runs};
 pub use signs::{Sign, Tone};
 
 use crate::Settings;
-use crate::survey::Survey;
+use crate::survey::{HISTORY_JOB, Survey};
 use crate::views::jobs;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -266,6 +266,9 @@ impl State {
             }
         };
         changed.extend(self.open_runs.difference(&open_runs).map(|(_, job)| job.clone()));
+        if !self.entries.contains_key(HISTORY_JOB) && store.damage().is_some() {
+            changed.insert(HISTORY_JOB.to_owned());
+        }
         for name in changed {
             let entry = self.entries.entry(name).or_insert_with_key(|name| Entry {
                 card: Arc::new(Card::pending(name, days, now)),

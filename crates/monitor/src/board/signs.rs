@@ -86,7 +86,7 @@ impl Card {
         let last = if report.last_start.is_some() { format!("started {last}") } else { last };
         let kinds = [Kind::Missed, Kind::NeverRan, Kind::LongGap, Kind::CadenceSlowed];
         self.finding_among(&kinds, &last).unwrap_or_else(|| {
-            if report.unjudged.iter().any(|it| it.check.is_vital()) {
+            if report.last_start.is_none() || report.unjudged.iter().any(|it| it.check.is_vital()) {
                 return Sign::new(Tone::NotJudged, "not judged", last);
             }
             let due =

@@ -7,6 +7,22 @@ use super::{HOSTILE, HOURLY, WORK, is_inert, judgement, wake};
 use crate::support::*;
 
 #[test]
+fn a_damaged_history_pages_in_every_view_as_it_does_in_check() {
+    let sandbox = Sandbox::new();
+    let served = sandbox.serve(HOURLY, &[]);
+    assert_eq!(served.ping("j", ""), 200);
+    assert_eq!(served.json("/api/jobs")["health"], "ok");
+
+    std::fs::create_dir_all(sandbox.state.join("damaged/1")).unwrap();
+    sandbox.run(&["check", "--json"]).exits(1).says("history_damaged");
+    let jobs = served.json("/api/jobs");
+    assert_eq!([&jobs["health"], &jobs["jobs"][0]["heartbeat"]["tone"]], ["page", "not_judged"]);
+    has(&served.page("/metrics"), "history_damaged");
+    has(&sandbox.run(&["report", "-o", "-"]).stdout, "<h1>1 job needs you now");
+    has(&sandbox.run(&["watch", "--snapshot"]).stdout, "1 job needs you now");
+}
+
+#[test]
 fn the_verdict_follows_the_history_and_the_settings_and_is_never_green_for_want_of_facts() {
     let sandbox = Sandbox::new();
     let served = sandbox.serve("", &[]);
