@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use loopwarden_core::classify::Circumstances;
@@ -19,6 +20,8 @@ use crate::Settings;
 const LARGEST_LOG: u64 = 1 << 20;
 const LONGEST_SLUG: usize = 100;
 const LONGEST_SUMMARY: usize = 300;
+/// For this long, the same finish with the same id is the sender's retry.
+const RETRY_SPAN: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug)]
 pub struct Ping {
@@ -39,6 +42,12 @@ pub enum Says {
     Failed,
     /// Only its body, for the transcript.
     Log,
+}
+
+impl Says {
+    fn exit_code(self) -> Option<i32> {
+        if let Says::Exited(code) = self { Some(code.into()) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +79,16 @@ pub fn record(store: &Store, settings: &Settings, ping: &Ping) -> Result<Receipt
         }
     }
 
+    let is_finish = matches!(ping.says, Says::Exited(_) | Says::Failed);
+    let since = duration::before(ping.at, RETRY_SPAN);
+    if is_finish
+        && paired.is_none()
+        && let Some(id) = &ping.id
+        && store.has_finished_ping(&ping.job, id, ping.says.exit_code(), since)?
+    {
+        return Ok(receipt);
+    }
+
     let body = match ping.body.is_empty() {
         true => String::new(),
         false => settings.secrets().hide(&String::from_utf8_lossy(&ping.body)),
@@ -93,7 +112,6 @@ pub fn record(store: &Store, settings: &Settings, ping: &Ping) -> Result<Receipt
             (id, run)
         }
     };
-    let is_finish = matches!(ping.says, Says::Exited(_) | Says::Failed);
     if !body.is_empty() {
         // A full disk may cost the text, but must not cost the heartbeat.
         let path = store.transcript_path(id)?;
@@ -111,7 +129,7 @@ pub fn record(store: &Store, settings: &Settings, ping: &Ping) -> Result<Receipt
 }
 
 fn finish(run: &mut Run, ping: &Ping, body: &str, settings: &Settings) {
-    run.exit_code = if let Says::Exited(code) = ping.says { Some(code.into()) } else { None };
+    run.exit_code = ping.says.exit_code();
     run.refusal = refusal(body, run.exit_code.unwrap_or(1), ping, settings);
     run.outcome = match run.exit_code {
         _ if run.refusal.as_ref().is_some_and(|it| it.confirmed) => Outcome::Refused,

@@ -31,6 +31,23 @@ impl Store {
         Ok(RunId(self.connection.last_insert_rowid()))
     }
 
+    /// Whether one of the job's latest runs was started with that id, and has ended in that way
+    /// since `since`.
+    pub fn has_finished_ping(
+        &self,
+        job: &str,
+        ping_id: &str,
+        exit_code: Option<i32>,
+        since: Timestamp,
+    ) -> Result<bool, StoreError> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT 1 FROM (SELECT ping_id, exit_code, ended_at FROM runs
+                            WHERE job = ? ORDER BY started_at DESC LIMIT 100)
+             WHERE ping_id = ? AND exit_code IS ? AND ended_at >= ?",
+        )?;
+        Ok(statement.exists(params![job, ping_id, exit_code, Millis(since)])?)
+    }
+
     /// Oldest first.
     pub fn open_pings(&self, job: &str) -> Result<Vec<OpenPing>, StoreError> {
         let mut statement = self.connection.prepare_cached(

@@ -148,3 +148,17 @@ fn pings_go_to_the_new_history_once_the_old_one_is_set_aside() {
     assert_eq!(endings(&sandbox), json!([["failed", 7, false]]));
     wait_for("the failure", || judgement(&served) == "page failed");
 }
+
+#[test]
+fn a_retried_finish_counts_once_and_hides_no_later_failure() {
+    let sandbox = Sandbox::new();
+    let served = sandbox.serve(HOURLY, &[]);
+    let [one, two] = IDS;
+    for (says, id) in
+        [("start", one), ("0", one), ("start", two), ("fail", two), ("fail", two), ("0", one)]
+    {
+        assert_eq!(served.ping(&format!("j/{says}?{id}"), ""), 200);
+    }
+    assert_eq!(endings(&sandbox), json!([["ok", 0, true], ["failed", null, true]]));
+    assert_eq!(judgement(&served), "page failed");
+}
