@@ -11,11 +11,12 @@ use crate::{calendar, duration, health};
 const WINDING_DOWN: std::time::Duration = std::time::Duration::from_mins(15);
 
 pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Report) {
-    if let Some(open) = lane.runs.last().filter(|run| run.outcome == Outcome::Open) {
+    let latest_open = lane.runs.last().filter(|run| run.outcome == Outcome::Open);
+    if let Some(open) = hung_behind_a_later_start(terms, lane, now).or(latest_open) {
         report.add(Check::LastRun, still_open(terms, open, lane, now));
     }
     // A run in progress hides no earlier fault.
-    let Some(run) = lane.ended().next() else {
+    let Some(run) = last_word(lane) else {
         if terms.min_duration.is_some() && lane.runs.is_empty() && !lane.starts.is_empty() {
             report.add(Check::MinDuration, Answer::NotJudged("its runs have no end times".into()));
         }
@@ -36,6 +37,29 @@ pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Rep
         report.add(Check::LastRun, ran_empty(terms, run));
         report.add(Check::MinDuration, under_floor(terms, run));
     }
+}
+
+/// Pinged runs can overlap. Only a start that comes after a run is overdue replaces it.
+fn hung_behind_a_later_start<'a>(terms: &Terms, lane: &'a Lane, now: Timestamp) -> Option<&'a Run> {
+    let (latest, earlier) = lane.runs.split_last()?;
+    let latest_start = latest.started_at?;
+    let is_overdue = |run: &Run, at: Timestamp| still_open(terms, run, lane, at) != Answer::Pass;
+    earlier.iter().find(|run| {
+        run.trigger == Trigger::Ping
+            && run.outcome == Outcome::Open
+            && is_overdue(run, now)
+            && !is_overdue(run, latest_start)
+    })
+}
+
+/// The latest run that is over, unless it passed and an overlapping pinged run has failed since.
+fn last_word(lane: &Lane) -> Option<&Run> {
+    let latest = lane.ended().next()?;
+    let heard_at = latest.ended_at.or(latest.started_at);
+    let failed_since = lane.ended().find(|run| {
+        run.trigger == Trigger::Ping && run.outcome != Outcome::Ok && run.ended_at > heard_at
+    });
+    Some(failed_since.filter(|_| latest.outcome == Outcome::Ok).unwrap_or(latest))
 }
 
 fn still_open(terms: &Terms, run: &Run, lane: &Lane, now: Timestamp) -> Answer {

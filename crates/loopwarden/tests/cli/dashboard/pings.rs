@@ -162,3 +162,21 @@ fn a_retried_finish_counts_once_and_hides_no_later_failure() {
     assert_eq!(endings(&sandbox), json!([["ok", 0, true], ["failed", null, true]]));
     assert_eq!(judgement(&served), "page failed");
 }
+
+#[test]
+fn a_run_that_hangs_or_fails_is_not_hidden_by_one_that_overtook_it() {
+    let sandbox = Sandbox::new();
+    let served = sandbox.serve(&format!("{HOURLY}timeout = '10m'"), &[]);
+    let [slow, quick] = IDS;
+    for (says, id) in [("start", slow), ("start", quick), ("0", quick)] {
+        assert_eq!(served.ping(&format!("j/{says}?{id}"), ""), 200);
+    }
+    assert_eq!(judgement(&served), "ok");
+    let later = duration::after(clock::now(), std::time::Duration::from_mins(11)).to_string();
+    sandbox.run(&["check", "--now", &later]).exits(1).says("killed or hung");
+
+    served.ping(&format!("j/1?{slow}"), "");
+    assert_eq!(judgement(&served), "page failed");
+    served.ping("j", "");
+    assert_eq!(judgement(&served), "ok");
+}
