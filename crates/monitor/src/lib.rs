@@ -37,6 +37,8 @@ pub struct Settings {
     /// When `config.toml` last changed. Its jobs have been declared at least since then.
     pub changed_at: Option<Timestamp>,
     pub variables: Variables,
+    /// The dashboard's token and ping key.
+    pub serve_keys: Vec<String>,
 }
 
 impl Settings {
@@ -47,7 +49,7 @@ impl Settings {
         let tokens =
             self.jobs.values().flat_map(|job| &job.sources).map(|source| &source.token_env);
         let own = pings.chain(tokens).flatten().map(String::as_str);
-        self.variables.secrets(own.chain(self.channels.variables()))
+        self.variables.secrets(own.chain(self.channels.variables())).and(&self.serve_keys)
     }
 
     /// The address to ping, given as it is or by the name of its variable.

@@ -61,6 +61,12 @@ impl<'a> FromIterator<&'a str> for Secrets {
 }
 
 impl Secrets {
+    /// These, and `values` too.
+    pub fn and(mut self, values: &[String]) -> Secrets {
+        self.0.extend(values.iter().map(String::as_str).collect::<Secrets>().0);
+        self
+    }
+
     pub fn hide(&self, text: &str) -> String {
         let (mut hider, mut clean) = (self.hider(), Vec::new());
         hider.feed(text.as_bytes(), |bytes| clean.extend(bytes));

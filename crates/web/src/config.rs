@@ -27,6 +27,13 @@ pub struct Keys {
 }
 
 impl ServeConfig {
+    /// The values that must stay out of transcripts and messages, whether or not they are valid.
+    pub fn secrets(&self, variables: &Variables) -> Vec<String> {
+        let given = self.ping_key.iter().chain(&self.token).cloned();
+        let names = self.ping_key_env.iter().chain(&self.token_env);
+        given.chain(names.filter_map(|name| variables.get(name).map(str::to_owned))).collect()
+    }
+
     pub fn keys(&self, variables: &Variables) -> Result<Keys, String> {
         let secret = |name: &str, given: &Option<String>, variable: &Option<String>| {
             let secret = match (given, variable) {

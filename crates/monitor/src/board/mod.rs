@@ -110,10 +110,11 @@ impl Board {
     /// Takes new settings. If they could not be read, the old ones stay and the board says so.
     pub fn reconfigure(&self, settings: Result<Settings, String>) {
         let state = &mut *self.state();
-        state.settings_fault = settings
-            .as_ref()
-            .err()
-            .map(|cause| format!("The new settings are not in use: {cause}"));
+        // Further lines quote the file, which holds secrets.
+        let cause = settings.as_ref().err().map(|cause| cause.lines().next().unwrap_or_default());
+        state.settings_fault = cause.map(|cause| {
+            format!("The new settings are not in use: {cause}. `loopwarden status` says more.")
+        });
         if let Ok(settings) = settings {
             (state.settings, state.last_run) = (Arc::new(settings), None);
         }

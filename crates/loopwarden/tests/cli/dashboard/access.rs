@@ -103,3 +103,17 @@ fn bad_requests_get_a_reason_and_a_flood_of_reads_does_not_stop_pings() {
     assert!(answered > Some(400), "{answered:?}");
     assert_eq!(served.ping("j", ""), 200);
 }
+
+#[test]
+fn a_reader_never_learns_the_ping_key() {
+    let sandbox = Sandbox::new();
+    let served = sandbox.serve(HOURLY, &[]);
+    assert_eq!(served.ping("j/1", &format!("+ curl http://box/ping/{PING_KEY}/j")), 200);
+    has(&served.page("/api/runs/1/transcript"), "/ping/[hidden]/j");
+
+    sandbox.config(&format!("[serve]\nping_key = '{PING_KEY}\n"));
+    wait_for("the fault", || served.page("/").contains("at line 2"));
+    for path in ["/", "/jobs/j", "/runs/1", "/api/jobs"] {
+        assert!(!served.page(path).contains(PING_KEY), "{path}");
+    }
+}
