@@ -61,7 +61,9 @@ pub enum Receipt {
 /// Records a ping. Call it within [`Store::atomically`].
 pub fn record(store: &Store, settings: &Settings, ping: &Ping) -> Result<Receipt, StoreError> {
     let declared = settings.jobs.get(&ping.job);
-    let receipt = match declared.is_some() || store.has_job(&ping.job)? {
+    // A job that a `/log` made has no run yet.
+    let waiting = waiting_log(store, &ping.job);
+    let receipt = match declared.is_some() || store.has_job(&ping.job)? || waiting.exists() {
         true => Receipt::Recorded,
         false if !is_slug(&ping.job) => return Ok(Receipt::BadName),
         false if ping.creates => Receipt::Created,
@@ -93,7 +95,6 @@ pub fn record(store: &Store, settings: &Settings, ping: &Ping) -> Result<Receipt
         true => String::new(),
         false => settings.secrets().hide(&String::from_utf8_lossy(&ping.body)),
     };
-    let waiting = waiting_log(store, &ping.job);
     let was_open = paired.is_some();
     let (id, mut run) = match paired {
         Some(paired) => paired,

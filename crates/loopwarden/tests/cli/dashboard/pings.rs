@@ -180,3 +180,11 @@ fn a_run_that_hangs_or_fails_is_not_hidden_by_one_that_overtook_it() {
     served.ping("j", "");
     assert_eq!(judgement(&served), "ok");
 }
+
+#[test]
+fn a_job_that_a_log_ping_made_takes_its_next_ping() {
+    let sandbox = Sandbox::new();
+    let served = sandbox.serve("", &[]);
+    assert_eq!([served.ping("new/log?create=1", "hello"), served.ping("new/2", "")], [201, 200]);
+    assert_eq!(endings(&sandbox), json!([["failed", 2, false]]));
+}
