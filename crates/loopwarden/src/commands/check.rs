@@ -54,13 +54,12 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
 }
 
 /// One check with nothing printed but its troubles, for `serve --check-every`.
-pub fn patrol(home: &Home) -> Result<()> {
-    let (settings, store, now) =
-        (home.monitor_settings(&home.config()?)?, home.store()?, clock::now());
-    let judged = Survey::new(&store, &settings, now).remembering().jobs(&[])?;
-    let undelivered = alerts::raise(&store, &settings, &judged, now, Digest::WhenDue)?;
+pub fn patrol(home: &Home, settings: &Settings) -> Result<()> {
+    let (store, now) = (home.store()?, clock::now());
+    let judged = Survey::new(&store, settings, now).remembering().jobs(&[])?;
+    let undelivered = alerts::raise(&store, settings, &judged, now, Digest::WhenDue)?;
     undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")));
-    ping(&settings, &judged, &undelivered)
+    ping(settings, &judged, &undelivered)
         .map_err(|error| anyhow::anyhow!("its ping failed: {error}"))
 }
 

@@ -62,7 +62,11 @@ pub fn serve(
     on_listening(&address);
 
     if let Some(interval) = args.check_every {
-        repeat(home, interval, stop, "the check failed", check::patrol);
+        // The board keeps the last good settings, so a typo in config.toml stops no alert.
+        let board = board.clone();
+        repeat(home, interval, stop, "the check failed", move |home| {
+            check::patrol(home, &board.settings())
+        });
     }
     // On a machine that only takes pings, nothing else would expire their transcripts.
     if takes_pings {

@@ -188,3 +188,19 @@ fn a_job_that_a_log_ping_made_takes_its_next_ping() {
     assert_eq!([served.ping("new/log?create=1", "hello"), served.ping("new/2", "")], [201, 200]);
     assert_eq!(endings(&sandbox), json!([["failed", 2, false]]));
 }
+
+#[test]
+fn a_typo_in_the_settings_does_not_stop_the_alerts_of_check_every() {
+    let (sandbox, hook) = (Sandbox::new(), Server::start(|_| Reply::new(200, "")));
+    let served = sandbox.serve(
+        &format!("{HOURLY}[[notify]]\nkind = 'webhook'\nurl = '{}'", hook.url),
+        &["--check-every", "1s"],
+    );
+    // In one step, so that an empty file is never taken for the settings.
+    let draft = sandbox.state.join("draft.toml");
+    std::fs::write(&draft, "oops").unwrap();
+    std::fs::rename(&draft, sandbox.state.join("config.toml")).unwrap();
+    wait_for("the fault", || served.page("/").contains("The new settings are not in use"));
+    served.ping("j/1", "the disk is full");
+    wait_for("the alert", || hook.accepted().len() == 1);
+}
