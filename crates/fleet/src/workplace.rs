@@ -68,7 +68,14 @@ impl<'a> Workplace<'a> {
         let mut tree = place.snapshot()?.tree;
         if fleet.mission.setup.is_some() {
             let agents = place.agents_files(work)?;
-            place.set_up()?;
+            if agents.is_empty() {
+                place.set_up()?;
+            } else {
+                place.site.checkpoint("before-setup", None)?;
+                let set_up = place.set_up();
+                place.put_back(&agents, &tree)?;
+                set_up?;
+            }
             tree = place.note_byproducts(work, &tree, |path| !agents.contains(path))?;
         }
         if work.began_red.is_none() {
@@ -98,6 +105,19 @@ impl<'a> Workplace<'a> {
             return Err(Error::Input(format!("setup failed ({ending}): {said}")));
         }
         self.services = Some(services);
+        Ok(())
+    }
+
+    /// Makes `files` as they were in `before`, since a second `setup` may write over an agent's work.
+    fn put_back(&mut self, files: &BTreeSet<PathBuf>, before: &TreeId) -> Result<()> {
+        let now = self.snapshot()?.tree;
+        let mut changes = self.repository.changes(before, &now)?;
+        changes.retain(|change| files.contains(&change.path));
+        let Some(snapshots) = &self.site.snapshots else { return Ok(()) };
+        let target = snapshots.reverted(&now, &changes)?;
+        if target != now {
+            self.site.restore(&target, "after-setup")?;
+        }
         Ok(())
     }
 

@@ -99,6 +99,16 @@ fn what_setup_makes_is_not_merged_unless_the_agent_worked_on_it() {
 }
 
 #[test]
+fn a_second_setup_does_not_write_over_the_agents_work() {
+    let keys = json!({"setup": "echo template > config.ini", "max_attempts": 1});
+    let sandbox = one_task(keys, "echo work > config.ini; crash");
+    sandbox.run(&RUN_FLEET).exits(2);
+    sandbox.script("terminal", DO_TASK).run(&["fleet", "retry"]).exits(0);
+    sandbox.run(&RUN_FLEET).exits(0);
+    assert_eq!(sandbox.sh("git show loopwarden/m:config.ini"), "work\n");
+}
+
+#[test]
 fn a_worktree_that_holds_more_than_was_merged_is_kept() {
     let nested = "git init -q lib; git -C lib -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m x";
     let sandbox = one_task(json!({}), &format!("{nested}; {DO_TASK}"));
