@@ -249,6 +249,7 @@ impl<'a> Workplace<'a> {
     pub fn commit(&mut self, task: &Task, work: &Work) -> Result<String> {
         let subject = text::one_line(task.prompt.trim().lines().next().unwrap_or_default(), 60);
         let byproducts = self.byproducts(work)?;
+        self.repository.leave_all_but(&work.branch)?;
         Ok(self.repository.commit_all(&format!("{}: {subject}", task.id), byproducts)?)
     }
 

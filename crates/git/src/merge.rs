@@ -39,6 +39,17 @@ impl Repository {
         self.head_id()
     }
 
+    /// Detaches HEAD from any branch but `own`, so that a commit here moves nobody else's.
+    /// The files, the index and an open merge stay as they are.
+    pub fn leave_all_but(&self, own: &str) -> Result<(), GitError> {
+        let branch = self.git("symbolic-ref").args(["-q", "HEAD"]).output().ok();
+        if branch.is_some_and(|it| line(&it) == format!("refs/heads/{own}")) {
+            return Ok(());
+        }
+        let head = self.head_id()?;
+        self.git("update-ref").args(["--no-deref", "HEAD", &head]).output().map(drop)
+    }
+
     /// Merges `commit` into HEAD with a merge commit, unless HEAD already holds it.
     pub fn merge(&self, commit: &str, message: &str) -> Result<Merge, GitError> {
         let flags = ["--no-ff", "--commit", "--no-squash", "--no-edit", "--no-verify-signatures"];

@@ -109,6 +109,15 @@ fn a_second_setup_does_not_write_over_the_agents_work() {
 }
 
 #[test]
+fn nothing_is_committed_on_a_branch_that_the_agent_switched_to() {
+    let sandbox = one_task(json!({}), &format!("git switch -q release; {DO_TASK}"));
+    let before = sandbox.sh("git branch release; git rev-parse release");
+    sandbox.run(&RUN_FLEET).exits(0);
+    assert_eq!(sandbox.sh("git rev-parse release"), before);
+    assert_eq!(sandbox.sh("git show loopwarden/m:a.txt"), "a\n");
+}
+
+#[test]
 fn a_worktree_that_holds_more_than_was_merged_is_kept() {
     let nested = "git init -q lib; git -C lib -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m x";
     let sandbox = one_task(json!({}), &format!("{nested}; {DO_TASK}"));
