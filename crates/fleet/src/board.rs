@@ -67,6 +67,8 @@ pub(crate) struct Work {
     #[serde(with = "loopwarden_core::path::stored_list")]
     pub conflicts: Vec<PathBuf>,
     pub conflicts_with: Option<String>,
+    /// The files as our last merge into the work tree left them.
+    pub caught_up: Option<TreeId>,
     /// The files that a judge last ruled on, and its blockers.
     pub reviewed: Option<(TreeId, Vec<Blocker>)>,
 }

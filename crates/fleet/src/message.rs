@@ -90,7 +90,8 @@ pub(crate) fn blockers(blockers: &[Blocker]) -> String {
 pub(crate) fn conflict(paths: &[PathBuf]) -> String {
     format!(
         "\nOther tasks' work has been merged into your worktree, and it conflicts with yours in: {}. \
-         Edit those files so that both changes hold and no conflict markers remain. Do not abort \
+         Edit those files so that both changes hold and no conflict markers remain. A file with no \
+         markers is binary or was deleted on one side, so decide what stays. Do not abort \
          the merge; it is committed for you.\n",
         list(paths.iter().map(|path| path.display()))
     )

@@ -254,7 +254,7 @@ impl<'a> Workplace<'a> {
     }
 
     /// Merges the mission's branch into the committed work, leaving any conflict to the agent.
-    pub fn catch_up(&mut self, work: &Work, tip: &str) -> Result<()> {
+    pub fn catch_up(&mut self, work: &mut Work, tip: &str) -> Result<()> {
         let (ours, theirs) = (self.repository.tree_at("HEAD")?, self.repository.tree_at(tip)?);
         let byproducts = self.byproducts(work)?;
         for change in self.repository.changes(&ours, &theirs)? {
@@ -263,7 +263,10 @@ impl<'a> Workplace<'a> {
             }
         }
         self.repository.merge(tip, &format!("Catch up with {}", self.fleet.mission.branch()))?;
-        self.snapshot().map(drop)
+        let tree = self.snapshot()?.tree;
+        self.site.pin("caught-up", &tree)?;
+        work.caught_up = Some(tree);
+        Ok(())
     }
 
     /// How long ago a file last changed, if one has since the last look.
@@ -296,14 +299,23 @@ impl<'a> Workplace<'a> {
         Ok(snapshot)
     }
 
-    /// The files of an unfinished merge that still hold conflict markers.
-    pub fn unresolved(&self, work: &Work) -> Vec<PathBuf> {
-        let has_markers = |path: &&PathBuf| {
+    /// The files of an unfinished merge that still hold conflict markers. A binary or deleted file
+    /// never has any, so it counts until the agent has changed it or `claims_done`.
+    pub fn unresolved(&mut self, work: &Work, claims_done: bool) -> Result<Vec<PathBuf>> {
+        let mut untouched = if claims_done { Vec::new() } else { work.conflicts.clone() };
+        if let Some(before) = work.caught_up.as_ref().filter(|_| !untouched.is_empty()) {
+            let now = self.snapshot()?.tree;
+            let changes = self.repository.changes(before, &now)?;
+            untouched.retain(|path| changes.iter().all(|change| change.path != *path));
+        }
+        let has_markers = |path: &PathBuf| {
             let bytes = std::fs::read(self.site.root.join(path)).unwrap_or_default();
             let mut lines = bytes.split(|byte| *byte == b'\n');
             lines.any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
         };
-        work.conflicts.iter().filter(has_markers).cloned().collect()
+        let mut paths = work.conflicts.clone();
+        paths.retain(|path| untouched.contains(path) || has_markers(path));
+        Ok(paths)
     }
 
     /// Removes the work tree and its branch, unless they hold anything that `merged` lacks.

@@ -47,13 +47,12 @@ impl Worker<'_> {
             self.finding = "not judged, since its check was green from the start".into();
             return Ok(Assessment::NotYet(Standing::Red));
         }
-        let unresolved = self.place.unresolved(self.card.work.get_or_insert_default());
+        let unresolved =
+            self.place.unresolved(self.card.work.get_or_insert_default(), claims_done)?;
         if !unresolved.is_empty() {
             self.feedback = message::conflict(&unresolved);
-            self.finding = format!(
-                "conflict markers remain in {}",
-                list(unresolved.iter().map(|it| it.display()))
-            );
+            self.finding =
+                format!("conflicts remain in {}", list(unresolved.iter().map(|it| it.display())));
             return Ok(Assessment::NotYet(Standing::Red));
         }
         let recovery = &self.card.recovery;
@@ -119,7 +118,7 @@ impl Worker<'_> {
                         "conflicts with merged work in {}",
                         list(paths.iter().map(|it| it.display()))
                     );
-                    work.conflicts = paths;
+                    (work.conflicts, work.caught_up) = (paths, None);
                     (tip, if is_news { Standing::Overtaken } else { Standing::Red })
                 }
                 Landing::NotGreen { tip, judgement } => {

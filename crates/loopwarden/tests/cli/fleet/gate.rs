@@ -50,6 +50,18 @@ fn a_conflict_goes_back_to_the_agent_and_markers_are_never_merged() {
 }
 
 #[test]
+fn a_conflict_without_markers_is_not_settled_by_a_crash() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logo.bin", "\0").commit();
+    sandbox.mission([task("a", &[]), task("b", &[])], json!({}));
+    let script =
+        r"case $N in 1) printf '\0%s' $TASK > logo.bin;; 2) crash;; *) echo both > logo.bin;; esac";
+    sandbox.script("terminal", &format!("{MEET}; {script}; {DO_TASK}")).run(&RUN_FLEET).exits(0);
+    has(&sandbox.message(&sandbox.merged()[1], 3), "conflicts with yours in: logo.bin");
+    assert_eq!(sandbox.sh("git show loopwarden/m:logo.bin"), "both\n");
+}
+
+#[test]
 fn work_that_is_green_only_through_an_ignored_file_is_sent_back() {
     let script =
         format!("{DO_TASK}; case $N in 1) echo a.txt > .gitignore;; *) rm .gitignore;; esac");
