@@ -165,13 +165,24 @@ impl Fleet<'_> {
         for mut card in cards {
             let task = &card.task;
             if !failures.contains_key(&task.verify) {
-                let mut standard = staging.standard(task, Frozen::default(), None);
+                // A later task answers only to its own check, so it may have weakened this one.
+                let Stage::Merged(passed_at) = &card.stage else { continue };
+                staging.scripts = staging.scripts_of(task);
+                let originals = staging.originals(task, self.repository.tree_at(passed_at)?)?;
+                let mut standard = staging.standard(task, Frozen::default(), Some(originals));
                 standard.final_verify = None;
                 let judgement = staging.gate(&standard, &task.id, OnTestEdits::Keep)?;
                 if judgement.verdict == Verdict::Interrupted {
                     return Ok(false);
                 }
-                let failure = (judgement.verdict != Verdict::Green).then(|| judgement.describe());
+                let failure = match &judgement.verdict {
+                    Verdict::Green => None,
+                    Verdict::TestsEdited { paths, .. } => Some(format!(
+                        "green only with later edits to {} (see allow_test_edits)",
+                        loopwarden_looper::list(paths.iter().map(|path| path.display()))
+                    )),
+                    _ => Some(judgement.describe()),
+                };
                 failures.insert(task.verify.clone(), failure);
             }
             card.stage = match &failures[&task.verify] {

@@ -85,6 +85,22 @@ fn a_task_that_a_later_one_broke_is_not_reported_done() {
 }
 
 #[test]
+fn a_later_task_cannot_hide_a_break_by_editing_an_earlier_tasks_test() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tests/a.sh", "cat a.txt\n").commit();
+    let mut later = checked_by("b", "cat b.txt");
+    later["after"] = json!(["a"]);
+    sandbox.mission([checked_by("a", "sh tests/a.sh"), later], json!({}));
+    let script = format!("[[ $TASK == b ]] && rm a.txt && echo true > tests/a.sh; {DO_TASK}");
+    sandbox
+        .script("terminal", &script)
+        .run(&RUN_FLEET)
+        .exits(2)
+        .says("a failed: merged, but")
+        .says("later edits to tests/a.sh");
+}
+
+#[test]
 fn a_check_that_was_always_green_does_not_make_a_crash_a_success() {
     let sandbox = Sandbox::new();
     sandbox.mission([checked_by("a", "true")], json!({}));
