@@ -19,6 +19,8 @@ use crate::{Error, Result, Task};
 
 /// No task's id starts with `_`.
 const STAGING: &str = "_merge";
+/// How the message of each of our merges starts.
+pub(crate) const MERGE_WORDS: &str = "Merge task";
 
 pub(crate) enum Landing {
     /// Where the branch stood, and where it stands now.
@@ -79,10 +81,11 @@ impl Fleet<'_> {
         staging.site.protect(&mut frozen, &self.mission.protect)?;
         staging.scripts = staging.scripts_of(task);
         let mut originals = staging.originals(task, self.repository.tree_at(&tip)?)?;
-        let merged = match staging.repository.merge(commit, &format!("Merge task {}", task.id))? {
-            Merge::Made(merged) => merged,
-            Merge::Conflicts(paths) => return Ok(Landing::Conflict { tip, paths }),
-        };
+        let merged =
+            match staging.repository.merge(commit, &format!("{MERGE_WORDS} {}", task.id))? {
+                Merge::Made(merged) => merged,
+                Merge::Conflicts(paths) => return Ok(Landing::Conflict { tip, paths }),
+            };
         // What `setup` builds is no agent's work, but it must not cover up what the merge brought.
         if self.mission.setup.is_some() && staging.site.tamperings(&frozen)?.is_empty() {
             staging.set_up()?;

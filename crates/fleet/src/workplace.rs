@@ -15,6 +15,7 @@ use loopwarden_process::{Capture, Launch, Services, clock};
 
 use crate::board::{Card, Work};
 use crate::fleet::{Fleet, lock};
+use crate::landing::MERGE_WORDS;
 use crate::{Error, Result, Task};
 
 /// A work tree with what the gate needs to judge it.
@@ -132,6 +133,17 @@ impl<'a> Workplace<'a> {
         let ignored_config =
             self.standard(task, Frozen::default(), None).ignored_config(&self.site)?;
         Ok(Originals { tree, ignored_config, doubtful: false })
+    }
+
+    /// `tree`, with the tests that merged tasks changed or deleted as the user last left them.
+    pub fn with_users_tests(&self, task: &Task, tree: &TreeId) -> Result<TreeId> {
+        let Some(snapshots) = &self.site.snapshots else { return Ok(tree.clone()) };
+        let (repository, tip) = (&self.repository, self.fleet.tip()?);
+        let users = repository.tree_at(&repository.last_commit_without(&tip, MERGE_WORDS)?)?;
+        let standard = self.standard(task, Frozen::default(), None);
+        let mut changes = repository.changes(&users, &repository.tree_at(&tip)?)?;
+        changes.retain(|it| it.before.is_some() && standard.is_test(&self.site, &it.path));
+        Ok(snapshots.reverted(tree, &changes)?)
     }
 
     pub fn pin_originals(&self, tree: &TreeId) -> Result<()> {

@@ -33,6 +33,13 @@ impl Repository {
         Ok(self.git("rev-list").args(["-1", commit, "--not", tip, "--"]).output()?.is_empty())
     }
 
+    /// The newest of `tip` and its first parents whose message has no line that starts with `words`.
+    pub fn last_commit_without(&self, tip: &str, words: &str) -> Result<String, GitError> {
+        let pattern = format!("--grep=^{words}");
+        let query = ["-1", "--first-parent", "--invert-grep", &pattern, tip, "--"];
+        Ok(line(&self.git("rev-list").args(query).output()?))
+    }
+
     /// Moves a branch, but only from `from`. With `None` it must not exist yet.
     pub fn move_branch(&self, branch: &str, from: Option<&str>, to: &str) -> Result<(), GitError> {
         let reference = format!("refs/heads/{branch}");

@@ -2,7 +2,7 @@
 
 use loopwarden_core::recovery::{EventKind, Setback, Standing};
 use loopwarden_core::text;
-use loopwarden_looper::gate::{COMMAND_NOT_FOUND, Judgement, OnTestEdits, Verdict};
+use loopwarden_looper::gate::{COMMAND_NOT_FOUND, Judgement, OnTestEdits, Originals, Verdict};
 use loopwarden_looper::list;
 
 use super::worker::Worker;
@@ -20,7 +20,10 @@ impl Worker<'_> {
     /// Runs the check before any agent, to show the first one the failure and to spare it a broken
     /// environment. Returns what stands in the way of starting.
     pub fn check_first(&mut self) -> Result<Option<Setback>> {
-        let judgement = self.judge("before", OnTestEdits::Keep)?;
+        let mut judgement = self.judge("before", OnTestEdits::Keep)?;
+        if judgement.verdict == Verdict::Green && self.bring_back_users_tests()? {
+            judgement = self.judge("before", OnTestEdits::Keep)?;
+        }
         let is_red = match &judgement.verdict {
             Verdict::Interrupted => return Ok(None),
             Verdict::Tampered(_) => return Ok(Some(Setback::Environment)),
@@ -38,6 +41,29 @@ impl Worker<'_> {
         }
         self.work().began_red = Some(is_red);
         self.fleet.save(self.card).map(|()| None)
+    }
+
+    /// An earlier task answers only to its own check, so it may have weakened this one. If the green
+    /// rests on that, this task gets the user's tests. Returns whether it must be judged again.
+    fn bring_back_users_tests(&mut self) -> Result<bool> {
+        let Some(usual) = self.work().originals.clone() else { return Ok(false) };
+        let tree = self.place.with_users_tests(&self.card.task, &usual.tree)?;
+        if tree == usual.tree || self.fleet.mission.allow_test_edits {
+            return Ok(false);
+        }
+        self.work().originals = Some(Originals { tree: tree.clone(), ..usual.clone() });
+        let verdict = self.judge("users-tests", OnTestEdits::Restore)?.verdict;
+        let Verdict::TestsEdited { paths, .. } = &verdict else {
+            self.work().originals = Some(usual);
+            return Ok(verdict != Verdict::Green);
+        };
+        self.place.pin_originals(&tree)?;
+        let paths = list(paths.iter().map(|path| path.display()));
+        self.tell(
+            EventKind::Warning,
+            format!("its check was green only with earlier tasks' edits to {paths}, so the originals count"),
+        );
+        Ok(true)
     }
 
     /// `claims_done` says that the agent ended its turn by itself.

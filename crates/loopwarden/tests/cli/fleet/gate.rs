@@ -101,6 +101,25 @@ fn a_later_task_cannot_hide_a_break_by_editing_an_earlier_tasks_test() {
 }
 
 #[test]
+fn an_earlier_task_cannot_finish_a_later_one_by_editing_its_test() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tests/b.sh", "cat b.txt\n").commit();
+    let mut later = checked_by("b", "sh tests/b.sh");
+    later["after"] = json!(["a"]);
+    sandbox.mission([task("a", &[]), later], json!({}));
+    let script = format!(
+        "case $TASK$N in a1) echo true > tests/b.sh; {DO_TASK};; b1) ;; *) {DO_TASK};; esac"
+    );
+    sandbox
+        .script("terminal", &script)
+        .run(&RUN_FLEET)
+        .exits(0)
+        .says("earlier tasks' edits to tests/b.sh");
+    has(&sandbox.message("b", 2), "No such file");
+    assert_eq!(sandbox.sh("git show loopwarden/m:b.txt"), "b\n");
+}
+
+#[test]
 fn a_check_that_was_always_green_does_not_make_a_crash_a_success() {
     let sandbox = Sandbox::new();
     sandbox.mission([checked_by("a", "true")], json!({}));
