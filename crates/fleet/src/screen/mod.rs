@@ -154,6 +154,6 @@ impl View {
 }
 
 /// A line's letters and digits, which stay the same however it is wrapped, framed or indented.
-fn squash(text: &str) -> String {
+pub(crate) fn squash(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).collect()
 }

@@ -6,7 +6,7 @@ use loopwarden_process::clock::Stopwatch;
 
 use super::attempt::Attempt;
 use crate::message::{self, SIGN_OFF};
-use crate::screen::{Exchange, Meaning};
+use crate::screen::{Exchange, Meaning, squash};
 use crate::workplace::Workplace;
 use crate::{Activity, Error, Result};
 
@@ -52,13 +52,14 @@ impl Attempt<'_> {
     fn submit(&mut self, prompts: u64) -> bool {
         let is_known = self.conversation.is_some();
         let echo = if is_known { 4 * REACTION } else { REACTION };
-        self.await_until(echo, |it| it.holds_our_draft());
+        if !self.await_until(echo, |it| it.holds_our_draft()) && !is_known {
+            self.await_until(3 * REACTION, |it| it.holds_our_draft() || it.shows_input_box());
+        }
         let echoed = Stopwatch::start();
         self.await_until(PAUSE_BEFORE_ENTER, |_| echoed.elapsed() >= PAUSE_BEFORE_ENTER);
         for enters in 0..MOST_ENTERS {
-            // An unknown CLI need not echo, so there the first Enter only needs no dialog in its way.
-            let may_be_unechoed =
-                !is_known && enters == 0 && self.meaning() != Some(Meaning::Asking);
+            // An unknown CLI need not echo, so there the first Enter only needs its input box.
+            let may_be_unechoed = !is_known && enters == 0 && self.shows_input_box();
             if !self.holds_our_draft() && !may_be_unechoed {
                 break;
             }
@@ -90,6 +91,15 @@ impl Attempt<'_> {
         match self.meaning() {
             Some(Meaning::Draft) => self.view.bottom(12).iter().any(|line| line.ends_with(ending)),
             _ => is_at_cursor && self.conversation.is_none(),
+        }
+    }
+
+    /// A screen that no rule knows may be a dialog, unless it ends with our own words.
+    fn shows_input_box(&self) -> bool {
+        match self.meaning() {
+            Some(Meaning::Idle | Meaning::Background | Meaning::Draft) => true,
+            Some(Meaning::Asking) => false,
+            _ => squash(&self.view.bottom(2).concat()).ends_with(&squash(SIGN_OFF)),
         }
     }
 

@@ -131,6 +131,15 @@ fn any_other_dialog_goes_to_a_person_and_nothing_is_typed() {
 }
 
 #[test]
+fn an_unknown_dialog_that_opens_during_the_paste_gets_no_enter() {
+    let sandbox = one_task(json!({"max_attempts": 1}), DO_TASK);
+    let dialog = r"stty -echo; printf '\e[?2004hready\n> '; read -rn 1 -u 4
+        ask '\e[2J\e[HThe update wipes your settings.\n  [ Install ]   Later\n'";
+    sandbox.script("greeting", dialog).run(&RUN_FLEET).exits(2).says("it takes no message");
+    assert_eq!(sandbox.lines("answers"), [""; 0]);
+}
+
+#[test]
 fn task_text_stays_inside_its_paste() {
     let sandbox = Sandbox::new();
     let mut hostile = task("a", &[]);
