@@ -208,9 +208,7 @@ impl Fleet<'_> {
         let (freed, wake) = sync_channel(self.slots.len());
         let mut is_checked = false;
         loop {
-            if self.deadline.is_some_and(|deadline| clock::now() >= deadline) {
-                self.halt(End::MaxDuration);
-            }
+            self.mind_deadline();
             let tasks: Vec<_> =
                 self.slots.iter().map(|slot| slot.desk().status.task.clone()).collect();
             let free = self
@@ -242,8 +240,15 @@ impl Fleet<'_> {
             drop(books);
             is_checked = false;
             if is_over {
-                is_checked = self
-                    .check_branch()
+                // On a thread of its own, so that max_duration binds it too.
+                let checking = scope.spawn(move || self.check_branch());
+                while !checking.is_finished() {
+                    self.mind_deadline();
+                    std::thread::sleep(TICK / 10);
+                }
+                is_checked = checking
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
                     .or_else(|error| if self.is_halting() { Ok(false) } else { Err(error) })?;
                 continue;
             }
@@ -257,6 +262,12 @@ impl Fleet<'_> {
                 });
             }
             _ = wake.recv_timeout(TICK);
+        }
+    }
+
+    fn mind_deadline(&self) {
+        if self.deadline.is_some_and(|deadline| clock::now() >= deadline) {
+            self.halt(End::MaxDuration);
         }
     }
 

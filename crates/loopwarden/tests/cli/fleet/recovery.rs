@@ -184,3 +184,14 @@ fn max_duration_and_signals_stop_every_agent() {
     assert_eq!(sandbox.survivors(), [""; 0]);
     assert_eq!(sandbox.fleet_status()["tasks"][0]["attempts"], 0);
 }
+
+#[test]
+fn max_duration_binds_the_closing_check() {
+    let sandbox = Sandbox::new();
+    let mut slow = task("a", &[]);
+    slow["verify"] = "cat a.txt && { [ ! -e slow ] || sleep 60; }".into();
+    sandbox.mission([slow.clone()], json!({})).script("terminal", DO_TASK).run(&RUN_FLEET).exits(0);
+    sandbox.sh("git switch -q loopwarden/m; touch slow; git add slow; git commit -qm slow; git switch -q main");
+    sandbox.mission([slow], json!({"max_duration": "2s"}));
+    sandbox.run(&RUN_FLEET).exits(2).says("stopped at max_duration");
+}
