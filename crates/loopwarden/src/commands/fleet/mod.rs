@@ -6,9 +6,11 @@ mod run;
 mod steer;
 mod view;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use loopwarden_core::text::shell_word;
 use loopwarden_git::Repository;
 use loopwarden_looper::list;
 use loopwarden_store::{FleetRow, LockName, Store};
@@ -55,19 +57,34 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
+/// What a suggested command needs to reach `root` from here: nothing, or `flag` with that path.
+fn reaching(root: &Path, flag: &str) -> String {
+    match project_root(None) {
+        Ok(here) if here.starts_with(root) => String::new(),
+        _ => format!(" {flag} {}", shell_word(&root.to_string_lossy())),
+    }
+}
+
 #[derive(clap::Args)]
 struct Which {
     /// The mission's name [default: the one that runs here, or else the latest]
     #[arg(long)]
     name: Option<String>,
+    /// The project [default: the current directory]
+    #[arg(long, value_name = "PATH")]
+    repo_root: Option<PathBuf>,
 }
 
 impl Which {
     /// Looks in this repository, and outside any among all fleets.
     fn find(&self, home: &Home) -> Result<(Store, FleetRow)> {
-        let (store, here) = (home.store()?, project_root(None)?);
+        let (store, here) = (home.store()?, project_root(self.repo_root.as_deref())?);
         let mut fleets = store.fleets()?;
-        if let Ok(repository) = Repository::discover(&here) {
+        let repository = match Repository::discover(&here) {
+            Err(error) if self.repo_root.is_some() => return Err(error.into()),
+            found => found.ok(),
+        };
+        if let Some(repository) = repository {
             let holds_us = |row: &FleetRow| {
                 store.fleet_directory(row.id).canonicalize().is_ok_and(|it| here.starts_with(it))
             };
@@ -85,7 +102,7 @@ impl Which {
             }
             ([], None) => bail!("no fleet has that name; these have run here: {names}"),
             (running, _) => bail!(
-                "several fleets are running ({}); choose one with --name, from its repository",
+                "several fleets are running ({}); choose one with --name and --repo-root",
                 list(running.iter().map(|row| &row.name))
             ),
         };

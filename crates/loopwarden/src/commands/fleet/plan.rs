@@ -12,6 +12,7 @@ use loopwarden_fleet::plan;
 use loopwarden_looper::bundle::shell_word;
 use loopwarden_process::Interrupt;
 
+use super::reaching;
 use crate::home::{Home, project_root};
 use crate::output;
 
@@ -23,6 +24,9 @@ pub struct Args {
     /// The file to save it as
     #[arg(short, long, value_name = "PATH", default_value = "mission.toml")]
     output: PathBuf,
+    /// The project [default: the current directory]
+    #[arg(long, value_name = "PATH")]
+    repo_root: Option<PathBuf>,
     /// Save it without asking
     #[arg(short, long)]
     yes: bool,
@@ -50,7 +54,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
         args.max_cost.is_finite() && args.max_cost > 0.0,
         "--max-cost must be a number of dollars above zero"
     );
-    let (config, root) = (home.config()?, project_root(None)?);
+    let (config, root) = (home.config()?, project_root(args.repo_root.as_deref())?);
     let store = home.store()?;
     // Ctrl-C ends us at once, at the question too, and the keeper then ends the agent.
     let host = config.host(&store, Interrupt::default(), args.use_api_key)?;
@@ -74,8 +78,9 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
         File::create_new(&args.output).and_then(|mut it| it.write_all(plan.source.as_bytes()));
     saved.with_context(|| format!("cannot write {file}"))?;
     output::remark(&format!(
-        "Saved. Run it: loopwarden fleet run {}",
-        shell_word(&file.to_string())
+        "Saved. Run it: loopwarden fleet run {}{}",
+        shell_word(&file.to_string()),
+        reaching(&root, "--repo-root")
     ));
     Ok(ExitCode::SUCCESS)
 }

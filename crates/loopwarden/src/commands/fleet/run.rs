@@ -12,7 +12,7 @@ use loopwarden_notify::{Event, Message};
 use loopwarden_process::{Interrupt, clock};
 use loopwarden_store::{FleetEvent, Store};
 
-use super::view;
+use super::{reaching, view};
 use crate::commands::run::detach;
 use crate::home::{Home, project_root};
 use crate::output::{self, Colour};
@@ -30,6 +30,9 @@ pub struct Args {
     /// The mission file
     #[arg(value_name = "MISSION.toml")]
     mission: PathBuf,
+    /// The project [default: the current directory]
+    #[arg(long, value_name = "PATH")]
+    repo_root: Option<PathBuf>,
     /// Go on in the background, even when this terminal closes
     #[arg(long)]
     detach: bool,
@@ -46,13 +49,14 @@ pub struct Args {
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     let mission = Mission::read(&args.mission)?;
+    let root = project_root(args.repo_root.as_deref())?;
     if args.detach && args.started_file.is_none() {
-        return detach::start(home, &format!("loopwarden fleet stop --name {}", mission.name));
+        let (name, place) = (&mission.name, reaching(&root, "--repo-root"));
+        return detach::start(home, &format!("loopwarden fleet stop --name {name}{place}"));
     }
     let (config, interrupt, zone) = (home.config()?, Interrupt::on_signals()?, clock::zone());
     let (settings, store) = (home.monitor_settings(&config)?, home.store()?);
-    let (host, root) =
-        (config.host(&store, interrupt.clone(), args.use_api_key)?, project_root(None)?);
+    let host = config.host(&store, interrupt.clone(), args.use_api_key)?;
     if args.dry_run {
         output::result(&loopwarden_fleet::rehearse(&mission, &root, &host)?)?;
         return Ok(ExitCode::SUCCESS);

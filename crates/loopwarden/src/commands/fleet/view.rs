@@ -11,7 +11,7 @@ use loopwarden_looper::bundle::shell_word;
 use loopwarden_process::clock;
 use loopwarden_store::FleetEvent;
 
-use super::Which;
+use super::{Which, reaching};
 use crate::home::Home;
 use crate::views::{cell, words};
 use crate::{output, table};
@@ -194,10 +194,10 @@ pub fn event_line(event: &FleetEvent, zone: &TimeZone) -> String {
 
 /// What is left for a person to do.
 pub fn advice(status: &FleetStatus) -> Vec<String> {
-    let mut lines = Vec::new();
+    let (mut lines, root) = (Vec::new(), reaching(&status.repository, "--repo-root"));
     for slot in status.slots.iter().flatten().filter(|slot| slot.activity == Activity::Asking) {
         lines.push(format!(
-            "{} is asking: loopwarden fleet attach {}",
+            "{} is asking: loopwarden fleet attach {}{root}",
             cell(slot.task.as_ref()),
             slot.slot
         ));
@@ -217,10 +217,11 @@ pub fn advice(status: &FleetStatus) -> Vec<String> {
     }
     let any = |state| status.tasks.iter().any(|task| task.state == state);
     if any(TaskState::Failed) || (any(TaskState::Parked) && status.state == FleetState::Running) {
-        lines.push(format!("Try those again: loopwarden fleet retry --name {}", status.name));
+        lines.push(format!("Try those again: loopwarden fleet retry --name {}{root}", status.name));
     }
     if any(TaskState::Merged) {
-        lines.push(format!("Review the work: git diff HEAD...{}", status.branch));
+        let there = reaching(&status.repository, "-C");
+        lines.push(format!("Review the work: git{there} diff HEAD...{}", status.branch));
     }
     if !matches!(
         status.state,
@@ -232,7 +233,7 @@ pub fn advice(status: &FleetStatus) -> Vec<String> {
             ""
         };
         let file = shell_word(status.mission_file.as_deref().unwrap_or("MISSION.toml"));
-        lines.push(format!("Go on from here: {first}loopwarden fleet run {file}"));
+        lines.push(format!("Go on from here: {first}loopwarden fleet run {file}{root}"));
     }
     lines
 }

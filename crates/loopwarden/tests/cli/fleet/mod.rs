@@ -69,6 +69,20 @@ fn a_mission_that_cannot_start_says_why_and_makes_no_branch() {
 }
 
 #[test]
+fn a_fleet_can_be_run_and_seen_from_outside_its_repository() {
+    let sandbox = one_task(json!({}), DO_TASK);
+    let outside = |args: &[&str], root: &str| {
+        Ran::of(sandbox.loopwarden(args).args(["--repo-root", root]).current_dir(&sandbox.root))
+    };
+    outside(&["fleet", "run", "mission.toml"], "my repo").exits(0).says("git -C ");
+    assert_eq!(sandbox.merged(), ["a"]);
+    outside(&["fleet", "add", "b", "--prompt", "Go.", "--verify", "true"], "my repo").exits(0);
+    outside(&["fleet", "status"], "my repo").exits(0).says("1 of 2 tasks").says(" --repo-root ");
+    outside(&["fleet", "status"], "scene").exits(1).says("not in a git repository");
+    outside(&["fleet", "plan", "Do it"], "nowhere").exits(1).says("check --repo-root");
+}
+
+#[test]
 fn a_mission_saved_on_windows_runs() {
     let sandbox = one_task(json!({"setup": "true\ntrue\n"}), DO_TASK);
     let text = format!("\u{feff}{}", sandbox.read(RUN_FLEET[2]).replace('\n', "\r\n"));
