@@ -156,13 +156,13 @@ impl Fleet<'_> {
     pub fn check_branch(&self) -> Result<bool> {
         let tip = self.tip()?;
         let mut cards: Vec<Card> = self.books().board.cards.clone();
-        let at_tip = cards.iter().filter(|card| card.stage == Stage::Merged(tip.clone()));
-        let mut failures: HashMap<String, Option<String>> =
-            at_tip.map(|it| (it.task.verify.clone(), None)).collect();
-        cards.retain(|card| matches!(&card.stage, Stage::Merged(commit) if *commit != tip));
-        if cards.is_empty() {
+        let mut failures: HashMap<String, Option<String>> = HashMap::new();
+        cards.retain(|card| matches!(card.stage, Stage::Merged(_)));
+        if cards.len() < 2 && cards.iter().all(|card| card.stage == Stage::Merged(tip.clone())) {
             return Ok(true);
         }
+        // Merges share their ignored files, to build faster. A stale one must not pass this check.
+        self.remove_staging()?;
         let mut staging = self.staging(&tip)?;
         staging.set_up()?;
         for mut card in cards {

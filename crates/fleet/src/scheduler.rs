@@ -249,7 +249,17 @@ impl Fleet<'_> {
                 is_checked = checking
                     .join()
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                    .or_else(|error| if self.is_halting() { Ok(false) } else { Err(error) })?;
+                    .unwrap_or_else(|error| {
+                        if !self.is_halting() {
+                            self.tell(
+                                None,
+                                EventKind::Warning,
+                                format!("the finished branch could not be checked: {error}"),
+                            );
+                            self.halt(End::Incomplete);
+                        }
+                        false
+                    });
                 continue;
             }
             for (slot, card) in starts {

@@ -210,3 +210,29 @@ fn without_a_pass_from_the_judge_nothing_is_merged() {
     sandbox.script("judge", PASS).run(&RUN_FLEET).exits(0);
     assert_eq!(sandbox.lines("launches").len(), 1);
 }
+
+#[test]
+fn a_stale_build_does_not_pass_the_closing_check() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitignore", "built\n").commit();
+    let first = checked_by("a", "[ ! -e a.txt ] || cp a.txt built; cat built");
+    sandbox.mission(
+        [
+            first,
+            json!({"id": "b", "prompt": "Write b.txt.", "verify": "cat b.txt", "after": ["a"]}),
+        ],
+        json!({}),
+    );
+    sandbox.script("terminal", &format!("[[ $TASK == b ]] && rm a.txt; {DO_TASK}"));
+    sandbox.run(&RUN_FLEET).exits(2).says("a failed: merged, but");
+}
+
+#[test]
+fn a_closing_check_that_cannot_run_is_no_success_and_still_gets_its_report() {
+    let sandbox = Sandbox::new();
+    let setup = "[ ! -e b.txt ] || [ ! -e \"$SCENE/merged\" ] || exit 3; [ ! -e b.txt ] || touch \"$SCENE/merged\"";
+    sandbox
+        .mission([task("a", &[]), task("b", &["a"])], json!({"setup": setup}))
+        .script("terminal", DO_TASK);
+    sandbox.run(&RUN_FLEET).exits(2).says("could not be checked: setup failed").says("2 of 2");
+}
