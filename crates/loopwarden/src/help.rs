@@ -43,6 +43,8 @@ const EXAMPLES: &[&str] = &[
     r#"fleet add docs --prompt "Document the logger" --verify "make docs""#,
     "fleet retry docs",
     "fleet stop",
+    "cluster worker --allow git@example.com:team/app.git",
+    "cluster status",
     r#"schedule --job nightly --every 1h -- claude -p "Work the queue" --output-format json"#,
     "wrap --job nightly --every 1h --timeout 45m -- ./wake.sh",
     "check",

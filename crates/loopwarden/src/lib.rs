@@ -23,6 +23,8 @@ mod facade;
 mod help;
 mod home;
 mod instant;
+#[cfg(test)]
+mod manual_tests;
 mod output;
 mod progress;
 mod table;

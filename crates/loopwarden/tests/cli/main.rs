@@ -21,6 +21,7 @@ mod limits;
 mod logs;
 mod loopguard;
 mod monitor;
+mod old_stores;
 mod people;
 mod review;
 mod rounds;
