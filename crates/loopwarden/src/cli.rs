@@ -165,9 +165,12 @@ pub fn expand_alias(mut arguments: Vec<OsString>) -> Vec<OsString> {
             arguments.retain(|argument| argument != "--");
         }
         // `agent-loop` takes `run` and `watch` as commands; after `loopguard`, `logs` is a path.
-        let first = arguments.get(1).and_then(|first| first.to_str()).unwrap_or_default();
-        if *command != "run" || !["run", "watch"].contains(&first) {
-            arguments.splice(1..1, command.split(' ').map(OsString::from));
+        let is_verbose = |word: &OsString| word == "-v" || word == "--verbose";
+        let first = (1..arguments.len()).find(|&at| !is_verbose(&arguments[at]));
+        match first.map(|at| (at, arguments[at].to_str().unwrap_or_default())) {
+            Some((1, "--version" | "-V")) => {}
+            Some((at, "run" | "watch")) if *command == "run" => arguments[1..=at].rotate_right(1),
+            _ => _ = arguments.splice(1..1, command.split(' ').map(OsString::from)),
         }
     }
     arguments

@@ -20,7 +20,7 @@ use crate::{instant, output};
 ///
 /// Exits 0 if it is, 1 on a finding, and 2 if something could not be judged.
 #[derive(clap::Args)]
-#[command(version, display_name = "loopwarden", infer_long_args = true, args_override_self = true)]
+#[command(version, infer_long_args = true, args_override_self = true)]
 pub struct Args {
     /// Log files or directories; - or a pipe is standard input
     #[arg(value_name = "PATH")]
