@@ -9,13 +9,26 @@ use crate::finding::{Answer, Finding, Kind};
 use crate::likeness::Likeness;
 use crate::record::{Outcome, Run};
 use crate::refusal::Refusal;
-use crate::{calendar, duration, text};
+use crate::{calendar, duration, lazy_regex, text};
 
 /// Output shorter than this, in characters, is too little to call a repeat.
 pub const SHORTEST_REPEAT: u64 = 60;
 /// The share, in percent, from which two outputs are the same report.
 const REPEAT_PERCENT: u32 = 90;
 const LOWEST_CEILING: Duration = Duration::from_secs(600);
+
+lazy_regex! {
+    BARE_ERROR = concat!(
+        r"(?i)^\W*((api |execution |fatal |uncaught |unhandled )?error|fatal|panic|[\w.]+(error|exception))(:| -|$)",
+        r"|: (command )?not found$|: (permission denied|no such file or directory)$|^keyboardinterrupt$",
+        r"|^(killed|terminated|aborted|segmentation fault)( ?[:(].*)?$|\d+ (killed|segmentation fault) ",
+    );
+}
+
+/// Whether a line is what a program says as it dies.
+pub fn is_bare_error(line: &[u8]) -> bool {
+    BARE_ERROR.is_match(line)
+}
 
 /// How long a run took, if both its ends are known.
 pub fn elapsed(run: &Run) -> Option<Duration> {

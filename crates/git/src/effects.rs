@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use loopwarden_core::{hash, path};
+use loopwarden_process::overlap;
 
 use crate::repository::{fields, line};
 use crate::{GitError, LARGEST_FILE, Repository};
@@ -63,7 +64,8 @@ impl Repository {
         mark: &Mark,
         counts: &dyn Fn(&Path) -> bool,
     ) -> Result<Effects, GitError> {
-        let (head, mut changed) = self.uncommitted()?;
+        let (listing, uncommitted) = overlap(|| self.log_since(mark), || self.uncommitted());
+        let (head, mut changed) = uncommitted?;
         for (path, before) in &mark.uncommitted {
             if is_unchanged(&self.top().join(path), before.as_ref()) {
                 changed.remove(path);
@@ -73,7 +75,7 @@ impl Repository {
         }
         changed.retain(|path| counts(path));
         let mut commits = 0;
-        for mut files in self.commits_since(mark, head.as_deref())? {
+        for mut files in self.commits_since(mark, head.as_deref(), &listing?)? {
             files.retain(|path| counts(path));
             commits += u32::from(!files.is_empty());
             changed.extend(files);
@@ -90,7 +92,7 @@ impl Repository {
 
     /// The time of the oldest commit of HEAD that no remote has. `None` too if there is no remote.
     pub fn unpushed_since(&self) -> Result<Option<Timestamp>, GitError> {
-        if self.git("remote").output()?.is_empty() {
+        if !self.has_remote()? {
             return Ok(None);
         }
         // By author date: pulling with a rebase before each failed push renews the other one.
@@ -121,30 +123,28 @@ impl Repository {
         Ok((head.map(line).filter(|id| !id.starts_with('(')), paths.collect()))
     }
 
-    /// The files of each commit written since `mark`, on any local branch. Pulled and rebased
+    /// The commits that HEAD and the local branches have gained since `mark`, with their files.
+    fn log_since(&self, mark: &Mark) -> Result<Vec<u8>, GitError> {
+        (self.git("log"))
+            .args(["-z", "--name-only", "--no-renames", "--no-merges", "--root"])
+            .args(["--no-show-signature", "--format=%x01%at %H %P"])
+            .args([format!("--max-age={}", mark.at.as_second())])
+            .args(mark.head.iter().map(|before| format!("^{before}")))
+            .args(["--branches", "--ignore-missing", "HEAD", "--"])
+            .output()
+    }
+
+    /// The files of each commit in `listing` that was written since `mark`. Pulled and rebased
     /// commits were written earlier, and are nobody's progress now.
     fn commits_since(
         &self,
         mark: &Mark,
         head: Option<&str>,
+        listing: &[u8],
     ) -> Result<Vec<Vec<PathBuf>>, GitError> {
         let since = mark.at.as_second();
-        let listing = (self.git("log"))
-            .args([
-                "-z",
-                "--name-only",
-                "--no-renames",
-                "--no-merges",
-                "--root",
-                "--no-show-signature",
-            ])
-            .args(["--format=%x01%at %H %P", &format!("--max-age={since}"), "--branches"])
-            .args(head)
-            .args(mark.head.iter().map(|before| format!("^{before}")))
-            .args(["--"])
-            .output()?;
         let mut commits: Vec<(String, Vec<PathBuf>)> = Vec::new();
-        for entry in fields(&listing, 0) {
+        for entry in fields(listing, 0) {
             match (entry.strip_prefix(b"\x01"), commits.last_mut()) {
                 (Some(header), _) => commits.push((line(header), Vec::new())),
                 (None, Some((_, files))) => {

@@ -125,6 +125,20 @@ impl Repository {
             .or_else(|| target("HEAD"))
     }
 
+    /// A plain configuration file answers this without the cost of running git.
+    pub(crate) fn has_remote(&self) -> Result<bool, GitError> {
+        if let Ok(config) = std::fs::read_to_string(self.git_dir.join("config")) {
+            let config = config.to_ascii_lowercase();
+            if config.lines().any(|line| line.starts_with("[remote \"")) {
+                return Ok(true);
+            }
+            if !["remote", "include", "worktreeconfig"].iter().any(|it| config.contains(it)) {
+                return Ok(false);
+            }
+        }
+        Ok(!self.git("remote").output()?.is_empty())
+    }
+
     pub(crate) fn users_index(&self) -> PathBuf {
         self.git_dir.join("index")
     }

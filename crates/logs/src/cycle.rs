@@ -92,11 +92,14 @@ impl Open {
         let asked = self.exit_code.is_none() && (over || own.is_some());
         let status =
             asked.then(|| wrapper::ending(&self.closing_lines, self.body.tail(), own, over));
-        let status = status.flatten();
-        let said = status.as_ref().map(|status| status.said);
+        let mut status = status.flatten();
         let exit_code = self.exit_code.or(status.as_ref().and_then(|status| status.exit_code));
         let (started, ended) =
             self.moments(layout, status.as_ref().and_then(|it| it.stamp.clone()), dating);
+        if over && status.as_ref().is_none_or(|it| it.said < Said::Failed) {
+            status = wrapper::failed_result(self.body.tail()).or(status);
+        }
+        let said = status.as_ref().map(|status| status.said);
         let elapsed = elapsed(&started, &ended);
 
         let mut run = Run::open("", Trigger::Log, started.at);

@@ -55,6 +55,7 @@ impl Stamp {
 
 /// The line's first date and time; failing that, a time of day, a Unix time or a date.
 pub fn find(line: &[u8]) -> Option<Stamp> {
+    line.iter().find(|byte| byte.is_ascii_digit())?;
     let mut best: Option<Stamp> = None;
     let mut at = 0;
     while at < line.len().min(REACH) {

@@ -1,9 +1,9 @@
 //! Reads the lines that a loop's wrapper wrote: which they are, and how they say that a run ended.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
-use loopwarden_core::lazy_regex;
+use loopwarden_core::{health, lazy_regex};
+use memchr::memmem;
 use serde_json::Value;
 
 use crate::stamp;
@@ -12,6 +12,9 @@ use crate::stamp;
 pub const LONGEST_LINE: usize = 400;
 /// How many of a run's last lines may say how it ended.
 const CLOSING_LINES: usize = 15;
+
+/// Symbols that open the line of a run that went wrong.
+pub const CROSSES: [char; 4] = ['❌', '✗', '✘', '✖'];
 
 /// What wrappers that log JSON call the exit code.
 pub const EXIT_FIELDS: &[&str] =
@@ -36,7 +39,7 @@ lazy_regex! {
     SUBJECT = concat!(r"\b", subjects!(), r"\b");
     // Without a logger's prefix, a status line opens with its subject or its verdict.
     OPENING = concat!(
-        r"^(", subjects!(), r"|exit|rc|return code|failed|failure|timed out|timeout|skipp(ed|ing)",
+        r"(?i)^(", subjects!(), r"|exit|rc|return code|failed|failure|timed out|timeout|skipp(ed|ing)",
         r"|(error|warn|warning): (the )?", subjects!(), r"|completed (at|all)|all tasks|promise>)\b",
     );
     EXIT_CODE = concat!(
@@ -48,15 +51,21 @@ lazy_regex! {
         r"timed out|timeout (reached|exceeded|expired|after)|(result|status|reason)\W+timeout",
         r"|^timeout($|[^:=])|[|,\t] *timeout *([|,\t]|$)|\(timeout\)|killed (by|after|on) (the )?timeout",
     );
-    FAILED = r"\b(failed|failure|crashed|aborted|errored|killed)\b|error occurred|[|,\t] *(error|fail) *([|,\t]|$)|^(error|fail) *[|,\t]|with (an )?errors?\b|(status|result)\W+(error|fail)|失敗|失败";
-    NOT_FAILED = r"\b(0|no) (fail|error)\w*|\bfail\w*[=:] ?0\b";
+    FAILED = r"\b(failed|failure|crashed|aborted|errored|killed)\b|error occurred|[|,\t] *(error|fail) *([|,\t]|$)|^(error|fail) *[|,\t]|with (an )?errors?\b|(status|result)\W+(error|fail)|\bunsuccessful|\b(success|ok)[=:] ?false|失敗|失败";
+    NOT_FAILED = r"\b(0|no) (fail|error)\w*|\bfail\w*[=:] ?(0|none|false)\b|without (an )?error";
     SUCCEEDED = r"\bsuccess|\bsucceeded\b|(status|result)\W+ok\b";
     FINISHED = r"\b(complete|completed|finished|done|ended)\b";
     SKIPPED = r"\bskipp(ed|ing)\b|(already|still) (running|active|in progress)|lock (is )?held";
-    BARE_ERROR = concat!(
-        r"^\W*((api |execution |fatal |uncaught |unhandled )?error|fatal|panic|[\w.]+(error|exception))(:| -|$)",
-        r"|: (command )?not found$|: (permission denied|no such file or directory)$",
-        r"|^(killed|terminated|aborted|segmentation fault)( ?[:(].*)?$|\d+ (killed|segmentation fault) ",
+    // Only an end marker is trusted with these.
+    MARKED_FAILED = concat!(
+        r"([:=>(\[,]| -|\b(end|ended|finished|done)) *\b(fail|error|ng)\W*$",
+        r"|\b(on|by|with) (signal \d|(signal )?sig(kill|term|segv|abrt))",
+    );
+    NUMBERED = r"(?i) (iter\w*|loop|cycle|round|run|wake|tick|task|session|attempt|pass|step|job):? \d";
+    LOOSE_CODE = concat!(
+        r"(?i)\b(?:code|status|ret|retval|retcode|result)[ =:]+(\d{1,3})(?:$|[^\w.:/-])",
+        r"|\b(?:end|ended|finish|finished|done|completed?)(?: [\w.-]+)? ?[(\[](\d{1,3})[)\]]",
+        r"|\bend(?: [a-z_.-]+)?:? (\d{1,3})[ =-]*$",
     );
     STACK_FRAME = r"^\s+at .*[\d)]$|^node\.js v";
     SETTING = r"^[\w ]{1,24}: |^\s*\x22\w+\x22: |\.\.\.$|…$|^(\xe2|\xf0)";
@@ -87,14 +96,18 @@ impl Line<'_> {
 
 /// The lines that the wrapper prints in every run.
 #[derive(Clone, Debug, Default)]
-pub struct OwnLines(HashSet<u64>);
+pub struct OwnLines {
+    skeletons: HashSet<u64>,
+    /// The number in an end marker such as `END (1)` is an exit code.
+    has_loose_codes: bool,
+}
 
 impl OwnLines {
-    /// Learns from a sample of `runs` runs. A stuck agent repeats itself too, so a line also has
-    /// to be shaped like a logger's.
-    pub fn learn<'a>(sample: impl Iterator<Item = &'a [u8]>, runs: usize) -> OwnLines {
+    /// Learns from a sample of `runs` runs and its end markers. A stuck agent repeats itself too,
+    /// so a line also has to be shaped like a logger's.
+    pub fn learn(sample: &[&[u8]], ends: &[&[u8]], runs: usize) -> OwnLines {
         let mut seen = HashMap::<u64, (usize, &[u8])>::new();
-        for line in sample.filter(|line| line.len() <= LONGEST_LINE) {
+        for line in sample.iter().filter(|line| line.len() <= LONGEST_LINE) {
             seen.entry(skeleton(line)).or_insert((0, line)).0 += 1;
         }
         let is_own = |&(count, line): &(usize, &[u8])| {
@@ -108,39 +121,68 @@ impl OwnLines {
                     [b"- ", b"* ", b"# ", b"##", b"**"].iter().any(|it| message.starts_with(*it));
                 !sentence
                     && !is_markdown
+                    && !health::is_bare_error(message)
                     && (!prefix.is_empty() || SETTING.is_match(message) || subject())
             }
         };
-        OwnLines(seen.into_iter().filter(|(_, seen)| is_own(seen)).map(|(hash, _)| hash).collect())
+        let own = seen.into_iter().filter(|(_, seen)| is_own(seen));
+        let numbers: Vec<i32> = ends.iter().filter_map(|line| loose_code(line)).collect();
+        OwnLines {
+            skeletons: own.map(|(hash, _)| hash).collect(),
+            has_loose_codes: are_exit_codes(&numbers),
+        }
     }
 
     pub fn holds(&self, line: &[u8]) -> bool {
         line.len() <= LONGEST_LINE
             && (is_blank(Line::of(line).message)
-                || self.0.contains(&skeleton(line))
+                || self.skeletons.contains(&skeleton(line))
                 || ALWAYS_OWN.is_match(line)
                 || status(line, false).is_some())
     }
 }
 
+/// A number that may be an end marker's exit code, or else a count of something.
+fn loose_code(marker: &[u8]) -> Option<i32> {
+    let found =
+        LOOSE_CODE.captures(Line::of(marker).message).filter(|it| !NUMBERED.is_match(&it[0]))?;
+    str::from_utf8(found.iter().flatten().last()?.as_bytes()).ok()?.parse().ok()
+}
+
+/// Exit codes do not count up, and are mostly ones that shells and programs use.
+fn are_exit_codes(numbers: &[i32]) -> bool {
+    let steps = numbers.windows(2).filter(|it| it[1] == it[0] + 1).count();
+    let counts = numbers.contains(&2) && steps * 2 >= numbers.len();
+    let usual = numbers.iter().filter(|it| matches!(it, 0..=2 | 124..=143 | 255)).count();
+    !counts && usual * 3 >= numbers.len() * 2
+}
+
 /// Nothing but spaces and rules.
 pub fn is_blank(text: &[u8]) -> bool {
-    !String::from_utf8_lossy(text).contains(char::is_alphanumeric)
+    !text.iter().any(u8::is_ascii_alphanumeric)
+        && !String::from_utf8_lossy(text).contains(char::is_alphanumeric)
 }
 
 /// A hash of a line without its time and its numbers.
 pub fn skeleton(line: &[u8]) -> u64 {
-    // Of a stamp, only the names of days and months need removing, and those come with a colon.
-    let time =
-        memchr::memchr(b':', line).and_then(|_| stamp::find(line)).map_or(0..0, |stamp| stamp.span);
-    let mut hasher = DefaultHasher::new();
-    let words = [&line[..time.start], &line[time.end..]]
-        .into_iter()
-        .flat_map(|it| it.split(|&byte| byte == b' '));
-    words
-        .filter(|word| !word.iter().any(u8::is_ascii_digit))
-        .for_each(|word| word.hash(&mut hasher));
-    hasher.finish()
+    // Of a stamp, only the names of days and months need removing, and those come with a clock.
+    let has_clock =
+        memchr::memchr_iter(b':', line).any(|at| line.get(at + 1).is_some_and(u8::is_ascii_digit));
+    let time = has_clock.then(|| stamp::find(line)).flatten().map_or(0..0, |stamp| stamp.span);
+    // FNV-1a, taken back to the last space after a word with a digit.
+    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    let mut kept = 0xcbf2_9ce4_8422_2325;
+    for piece in [&line[..time.start], &line[time.end..]] {
+        let (mut hash, mut has_digit) = (kept, false);
+        for &byte in piece.iter().chain(b" ") {
+            (hash, has_digit) = (mix(hash, byte), has_digit | byte.is_ascii_digit());
+            if byte == b' ' {
+                kept = if has_digit { kept } else { hash };
+                (hash, has_digit) = (kept, false);
+            }
+        }
+    }
+    kept
 }
 
 /// What a wrapper said of a run's end, from the mildest to the gravest.
@@ -181,12 +223,14 @@ pub fn ending(
     for (line, is_marker) in lines {
         let Line { prefix, message } = Line::of(line);
         let folded = message.to_ascii_lowercase();
-        let new = match status(line, is_marker) {
+        let is_coded = is_marker && own.is_some_and(|own| own.has_loose_codes);
+        let loose = is_coded.then(|| loose_code(line)).flatten();
+        let new = match status(line, is_marker).map(|status| status.or_exit_code(loose)) {
             // A step that went well does not end a run that went on after it.
             Some(new) if !last && !over && new.said == Said::Succeeded => break,
             Some(new) if last || new.said >= Said::Succeeded => new,
             None if is_marker || STACK_FRAME.is_match(&folded) => continue,
-            None if last && over && BARE_ERROR.is_match(&folded) => {
+            None if last && over && health::is_bare_error(message) => {
                 Status::new(Said::Failed, None, line)
             }
             _ if own.is_some_and(|own| own.holds(line)) => continue,
@@ -219,7 +263,29 @@ pub fn ending(
     ending
 }
 
+/// The agent's own word that it failed, if its closing event is the last of its output.
+pub fn failed_result(tail: &[u8]) -> Option<Status> {
+    let tail = tail.trim_ascii_end();
+    let last = &tail[memchr::memrchr(b'\n', tail).map_or(0, |end| end + 1)..];
+    let closes = [r#""type":"result""#, r#""type":"turn.failed""#]
+        .iter()
+        .any(|mark| memmem::find(last, mark.as_bytes()).is_some());
+    let status = (closes && last.ends_with(b"}")).then(|| status(last, false)).flatten();
+    status.filter(|status| status.said >= Said::Failed)
+}
+
 impl Status {
+    /// Takes a code where the line named none. A 0 does not outweigh words of failure.
+    fn or_exit_code(self, code: Option<i32>) -> Status {
+        let said = match code.filter(|_| self.exit_code.is_none()) {
+            None => return self,
+            Some(0) if self.said == Said::Finished => Said::Succeeded,
+            Some(0) => self.said,
+            Some(_) => self.said.max(Said::Failed),
+        };
+        Status { said, exit_code: code, ..self }
+    }
+
     fn new(said: Said, exit_code: Option<i32>, line: &[u8]) -> Status {
         let words = String::from_utf8_lossy(Line::of(line).message);
         let words =
@@ -244,12 +310,18 @@ fn status(line: &[u8], is_marker: bool) -> Option<Status> {
     if message.starts_with(b"{\"") {
         return event_status(&serde_json::from_slice(message).ok()?, is_marker, line);
     }
-    let folded = message.get(..LONGEST_LINE).unwrap_or(message).to_ascii_lowercase();
-    let start = folded.iter().position(u8::is_ascii_alphabetic).unwrap_or(0);
-    let (symbols, words) = folded.split_at(start);
-    let grave = GRAVE.is_match(prefix) || folded.starts_with(b"##[error]");
+    let message = message.get(..LONGEST_LINE).unwrap_or(message);
+    let start = message.iter().position(u8::is_ascii_alphabetic).unwrap_or(0);
+    let (symbols, words) = message.split_at(start);
+    let grave = (!prefix.is_empty() && GRAVE.is_match(prefix)) || message.starts_with(b"##[error]");
     let framed =
         [&b"=="[..], b"---", b">>>", "❌".as_bytes()].iter().any(|it| symbols.starts_with(it));
+    let opens = framed || OPENING.is_match(words);
+    // Nearly all of an agent's output ends here.
+    if !(is_marker || grave || opens) && prefix.is_empty() {
+        return None;
+    }
+    let words = &words.to_ascii_lowercase()[..];
     let listed =
         symbols.starts_with(b"- ") || symbols.starts_with(b"* ") || symbols.ends_with(b". ");
     let length = words.split(|&byte| byte == b' ').count();
@@ -258,19 +330,24 @@ fn status(line: &[u8], is_marker: bool) -> Option<Status> {
         length <= 14 && !listed && !(is_sentence && prefix.is_empty() && symbols.is_empty());
     let opening = &words[..words.len().min(24)];
     let logged = !prefix.is_empty() && SUBJECT.is_match(opening) && !words.starts_with(b"the ");
-    if !(is_marker || grave || (terse && (framed || logged || OPENING.is_match(words)))) {
+    if !(is_marker || grave || (terse && (opens || logged))) {
         return None;
     }
     // systemd reports a signal's number as a status too.
-    let signalled = memchr::memmem::find(words, b"code=killed").is_some();
+    let signalled = memmem::find(words, b"code=killed").is_some();
     let code = EXIT_CODE.captures(words).filter(|_| !signalled);
     let code: Option<i32> = code.and_then(|code| str::from_utf8(&code[1]).ok()?.parse().ok());
+    let has_failed = || {
+        let words = NOT_FAILED.replace_all(words, b"");
+        let crossed = || String::from_utf8_lossy(message).starts_with(CROSSES);
+        FAILED.is_match(&words) || (is_marker && (crossed() || MARKED_FAILED.is_match(&words)))
+    };
     let said = match code {
         Some(0) => Said::Succeeded,
         Some(124 | 137) => Said::TimedOut,
         _ if TIMED_OUT.is_match(words) => Said::TimedOut,
         Some(_) => Said::Failed,
-        None if grave || FAILED.is_match(&NOT_FAILED.replace_all(words, b"")) => Said::Failed,
+        None if grave || has_failed() => Said::Failed,
         None if SKIPPED.is_match(words) => Said::Skipped,
         None if SUCCEEDED.is_match(words) => Said::Succeeded,
         None if is_marker || FINISHED.is_match(words) => Said::Finished,

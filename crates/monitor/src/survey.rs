@@ -26,6 +26,8 @@ const LOOP_MEMORY: Duration = Duration::from_hours(7 * 24);
 const HABIT_MEMORY: Duration = Duration::from_hours(8 * 7 * 24);
 /// Starts from before the span of interest: an anchor, and enough to see a cadence.
 const EARLIER_STARTS: usize = 10;
+/// Enough to show that a job keeps its habit. Only a doubt is worth reading all of them for.
+const RECENT_STARTS: usize = 128;
 
 /// The name under which a damaged history stands among the jobs.
 pub(crate) const HISTORY_JOB: &str = "loopwarden-history";
@@ -163,14 +165,24 @@ impl<'a> Survey<'a> {
         let held_back = self.store.held_back(name, now)?.map(|stored| stored.run);
         let latest = held_back.iter().chain(runs.iter().rev()).find_map(|run| run.wake.as_ref());
         let terms = config.terms(latest.map_or(&Stated::default(), |wake| &wake.stated));
-        let reach = match (&terms.cadence, terms.max_gap) {
-            (None, _) => HABIT_MEMORY.max(terms.window),
-            (Some(_), Some(_)) => terms.window,
-            (Some(_), None) => Duration::ZERO,
+        let starts = match (&terms.cadence, terms.max_gap) {
+            (None, None) if config.sources.is_empty() => {
+                let mut recent = self.store.starts(name, Timestamp::MAX, now, RECENT_STARTS)?;
+                let since = duration::before(now, HABIT_MEMORY);
+                let old = recent.partition_point(|&start| start < since);
+                recent.drain(..old.saturating_sub(EARLIER_STARTS));
+                recent
+            }
+            (None, _) => self.starts(name, HABIT_MEMORY.max(terms.window))?,
+            (Some(_), Some(_)) => self.starts(name, terms.window)?,
+            (Some(_), None) => self.starts(name, Duration::ZERO)?,
         };
-        let starts = self.store.starts(name, duration::before(now, reach), now, EARLIER_STARTS)?;
         let own = Lane { starts, runs, ..Lane::default() };
         Ok((terms, Facts { own, held_back, ..Facts::default() }))
+    }
+
+    fn starts(&self, name: &str, reach: Duration) -> Result<Vec<Timestamp>, StoreError> {
+        self.store.starts(name, duration::before(self.now, reach), self.now, EARLIER_STARTS)
     }
 
     fn sources(&self, name: &str, terms: &Terms) -> Vec<Lane> {
@@ -192,6 +204,14 @@ impl<'a> Survey<'a> {
         let (row, now) = (self.store.job(name)?, self.now);
         facts.declared_at = row.declared_at.or(self.settings.changed_at);
         let mut report = job_policy::judge(terms, &facts, now);
+        let has_slowed = report.findings.iter().any(|it| it.kind == Kind::CadenceSlowed);
+        if terms.cadence.is_none()
+            && facts.own.starts.len() == RECENT_STARTS
+            && (has_slowed || report.is_silent())
+        {
+            facts.own.starts = self.starts(name, HABIT_MEMORY.max(terms.window))?;
+            report = job_policy::judge(terms, &facts, now);
+        }
 
         // Asking git is slow beside all the rest, so it waits until an answer could matter.
         let ended = facts.own.runs.iter().rev().filter(|run| run.outcome != Outcome::Open);

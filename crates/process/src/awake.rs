@@ -1,5 +1,9 @@
 //! Keeps the machine from sleeping, where the platform offers that.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
 use loopwarden_core::duration::LONGEST;
 
 use crate::{Launch, Services, Supervisor};
@@ -28,5 +32,20 @@ impl KeepAwake {
         let argv = INHIBITORS.iter().find(|argv| which::which(argv[0]).is_ok())?;
         let inhibitor = supervisor.start_in_background(&Launch::new(*argv, "/", LONGEST))?;
         Some(KeepAwake { _inhibitor: inhibitor })
+    }
+
+    /// Runs `work`, and asks only once it has lasted for `delay`: asking costs two processes.
+    pub fn during<T>(supervisor: &Supervisor, delay: Duration, work: impl FnOnce() -> T) -> T {
+        let (working, done) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let _working = working;
+            _ = thread::Builder::new().spawn_scoped(scope, move || {
+                if done.recv_timeout(delay) == Err(RecvTimeoutError::Timeout) {
+                    let _awake = KeepAwake::request(supervisor);
+                    _ = done.recv();
+                }
+            });
+            work()
+        })
     }
 }

@@ -11,6 +11,7 @@ mod helper;
 mod interrupt;
 pub mod keeper;
 mod launch;
+mod overlap;
 mod platform;
 mod supervisor;
 mod watch;
@@ -20,6 +21,7 @@ pub use capture::Capture;
 pub use helper::{HelperError, run_helper};
 pub use interrupt::Interrupt;
 pub use launch::{Input, Launch};
+pub use overlap::overlap;
 pub use platform::{
     Listener, RawMode, Socket, Terminal, connect_at, detach, is_root, listen_at,
     make_room_for_terminals, own_program, wake_listener,

@@ -96,10 +96,14 @@ impl Store {
         &self,
         cutoff: Timestamp,
     ) -> Result<Vec<(RunId, PathBuf)>, StoreError> {
+        // Two searches of the index: with an OR, each wake would read all of it.
         let mut statement = self.connection.prepare(
             "SELECT id, transcript FROM runs INDEXED BY kept_transcripts
-             WHERE transcript IS NOT NULL
-             AND (ended_at < ?1 OR ended_at IS NULL AND outcome != 'open' AND started_at < ?1)",
+             WHERE transcript IS NOT NULL AND ended_at < ?1
+             UNION ALL
+             SELECT id, transcript FROM runs INDEXED BY kept_transcripts
+             WHERE transcript IS NOT NULL AND ended_at IS NULL
+             AND outcome != 'open' AND started_at < ?1",
         )?;
         let rows = statement.query_map([Millis(cutoff)], |row| {
             Ok((RunId(row.get(0)?), row.get::<_, PathBytes<PathBuf>>(1)?.0))

@@ -62,6 +62,8 @@ pub struct Sighting {
     pub preceded: bool,
     /// Lines of other output since.
     pub later: u32,
+    /// Words of prose since, on its own stream or on stdout.
+    pub later_words: usize,
 }
 
 /// Where a line stands in its stream. Nothing is worked out until it is asked for.
@@ -184,7 +186,7 @@ impl Evidence {
     fn read_text(&mut self, line: &str, anchored: bool, place: &Place) {
         if let Some(last) = self.sightings.last_mut().filter(|last| last.recurs_in(line, place)) {
             last.lines = vec![shape::undecorated(line).to_owned()];
-            (last.line, last.open) = (place.line(), true);
+            (last.line, last.open, last.later_words) = (place.line(), true, 0);
             return;
         }
         let ruled = self.classifier.user_rule(line);
@@ -217,6 +219,7 @@ impl Evidence {
             ruled: ruled.flatten(),
             preceded: earlier.iter().filter(|line| !line.is_empty()).count() > 2,
             later: 0,
+            later_words: 0,
         });
     }
 
@@ -236,6 +239,12 @@ impl Evidence {
         }
         let trails = matches!(shape, Some(Shape::Banner | Shape::Record))
             || TRAILER.is_match(&wording::fold(line));
+        let words = if trails { 0 } else { words_of_prose(line) };
+        for old in
+            self.sightings.iter_mut().filter(|old| [old.stream, Stream::Stdout].contains(&stream))
+        {
+            old.later_words = old.later_words.saturating_add(words);
+        }
         for sighting in self.sightings.iter_mut().filter(|old| old.stream == stream && near(old)) {
             let line = shape::undecorated(line);
             if sighting.open && line == "```" {
@@ -274,6 +283,14 @@ impl Sighting {
         let name = if vague { wording::signal_or_advice } else { wording::signal_or_subject };
         self.ruled.or_else(|| name(&passage).filter(|_| !(vague && TEST_FRAME.is_match(&passage))))
     }
+}
+
+/// 0 for a line as terse as a script's, and for advice to try again.
+fn words_of_prose(line: &str) -> usize {
+    let (line, words) = (line.trim_end(), line.split_whitespace().count());
+    let is_sentence = line.ends_with('.') && !line.ends_with("..");
+    let least = if is_sentence { 8 } else { 15 };
+    if words >= least && !line.contains("again") { words } else { 0 }
 }
 
 /// Whether one line breaks off, or the next starts in mid-sentence.

@@ -217,6 +217,9 @@ pub const DENIAL_AFTER: &str = concat!(
 pub const TRAILER: &str = concat!(
     r"^\W*$|^\W*(at |file \x22|caused by|traceback|retry|reconnect|attempt|please|try |see |visit |for more",
     r"|request.id|tokens used|exit|total |usage|/\w|\d+[.,]|\w+ for \d+[hms])|^\s*\x22?\w+\x22?: ",
+    // A script signing off.
+    r"|^\W*((wake|run|job|agent|script|cycle|iteration|loop)( #?\d+)? )?(done|finished|completed?|ended)",
+    r"( (at|in) [^.]*\d[^.]*)?[ =-]*$",
 );
 
 /// The CLI is trying again by itself.

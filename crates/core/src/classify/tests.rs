@@ -55,6 +55,29 @@ fn a_retry_that_worked_is_nothing() {
 }
 
 #[test]
+fn an_overload_that_a_reply_follows_is_over() {
+    let error = r#"API Error: 529 {"type":"error","error":{"type":"overloaded_error"}}"#;
+    let reply = "Split the exporter into a reader and a formatter, and added tests for refunds.";
+    for ending in [None, Some(Ending::Exited(0))] {
+        let judged = |lines: &[&str]| judge_with(&Classifier::default(), lines, ending.clone());
+        assert_eq!(judged(&[error, reply]), None);
+        assert!(judged(&[error, reply, error]).unwrap().confirmed);
+        assert!(judged(&[error, "Nothing to commit", "Sleeping until the next wake"]).is_some());
+    }
+    let mut scanner = Classifier::default().scanner();
+    scanner.feed(Stream::Stderr, format!("{error}\n").as_bytes());
+    scanner.feed(Stream::Stdout, reply.as_bytes());
+    assert_eq!(scanner.finish(&circumstances(Some(Ending::Exited(0)))), None);
+}
+
+#[test]
+fn a_scripts_sign_off_hides_no_refusal() {
+    for last in ["done", "=== Wake 3 finished ===", "Finished at 09:00:04"] {
+        assert_eq!(judge(&[BANNER, last], Ending::Exited(0)), Some((Signal::UsageLimit, true)));
+    }
+}
+
+#[test]
 fn a_timeout_with_limit_wording_in_a_tool_result_is_no_refusal() {
     let result = format!(r#"{{"type":"user","message":{{"content":"{BANNER}"}}}}"#);
     for ending in [Ending::Exited(124), Ending::Stopped(StopReason::Idle)] {

@@ -13,6 +13,8 @@ use crate::{duration, text};
 
 /// How many lines of other output may follow a refusal where the exit status is unknown.
 const TAIL_OF_UNKNOWN: u32 = 4;
+/// This many words of prose after an error are the reply of a provider that has recovered.
+const REPLY_WORDS: usize = 12;
 const LONGEST_EVIDENCE: usize = 300;
 /// A stated wait this long is a usage limit whatever it is called; the short one, a rate limit.
 const LONG_WAIT: Duration = Duration::from_secs(3600);
@@ -101,7 +103,15 @@ fn confirmed(sighting: &Sighting, ending: Option<&Ending>) -> Option<bool> {
     let spoken = sighting.shape != Shape::Doubtful;
     let retrying = RETRYING.is_match(&passage);
     let went_on = |allowed: u32| sighting.later > allowed;
+    let recovered = || {
+        sighting.later_words >= REPLY_WORDS
+            && match sighting.signal() {
+                Some(Signal::Overloaded) => true,
+                signal => retrying && signal == Some(Signal::RateLimit),
+            }
+    };
     match ending {
+        None | Some(Ending::Exited(0)) if recovered() => None,
         // What we did to the process explains the ending, unless it hung on the refusal.
         Some(Ending::Exited(124 | 137) | Ending::Signalled(_))
         | Some(Ending::Stopped(StopReason::Timeout | StopReason::Idle))

@@ -5,10 +5,13 @@ use jiff::Timestamp;
 use super::{Check, Lane, LastLoop, LoopEnd, Report, Terms};
 use crate::finding::{Answer, Finding, Kind};
 use crate::record::{Outcome, Run, Trigger};
-use crate::{calendar, duration, health};
+use crate::{calendar, duration, health, text};
 
 /// Time for stopping a tree and recording the end, after a timeout.
 const WINDING_DOWN: std::time::Duration = std::time::Duration::from_mins(15);
+
+/// With more output than this, an error on the last line may only be the end of a report.
+const LITTLE_OUTPUT: u64 = 1000;
 
 pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Report) {
     let latest_open = lane.runs.last().filter(|run| run.outcome == Outcome::Open);
@@ -35,6 +38,7 @@ pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Rep
     report.findings.extend(run.refusal.iter().map(|refusal| health::refused(refusal, &terms.zone)));
     if went_well {
         report.add(Check::LastRun, ran_empty(terms, run));
+        report.add(Check::LastRun, swallowed_error(run));
         report.add(Check::MinDuration, under_floor(terms, run));
     }
 }
@@ -80,6 +84,21 @@ fn ran_empty(terms: &Terms, run: &Run) -> Answer {
     match run.wake.as_ref().and_then(|wake| wake.output_bytes) {
         Some(bytes) if run.had_effect() != Some(true) && !run.left_queue_empty() => {
             health::thin_output(bytes, terms.min_output)
+        }
+        _ => Answer::Pass,
+    }
+}
+
+/// A script that ends in `|| true` exits 0 although its agent never got to work.
+fn swallowed_error(run: &Run) -> Answer {
+    let bytes = run.wake.as_ref().and_then(|wake| wake.output_bytes);
+    let did_nothing = bytes.is_some_and(|bytes| bytes <= LITTLE_OUTPUT)
+        && run.had_effect() != Some(true)
+        && !run.left_queue_empty();
+    match &run.summary {
+        Some(line) if did_nothing && health::is_bare_error(line.as_bytes()) => {
+            let message = format!("exited 0, but ended in an error: {}", text::one_line(line, 120));
+            Finding::page(Kind::Failed, message).into()
         }
         _ => Answer::Pass,
     }

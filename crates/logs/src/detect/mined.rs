@@ -6,9 +6,9 @@ use loopwarden_core::lazy_regex;
 use loopwarden_core::text::one_line;
 
 use super::Candidate;
-use super::tokens::{self, AGENTS, END_WORDS, STRONG_UNITS, Token, WEAK_UNITS};
+use super::tokens::{self, AGENTS, ARROWS, END_WORDS, STRONG_UNITS, TICKS, Token, WEAK_UNITS};
 use crate::markers::{Layout, Role};
-use crate::wrapper::{self, LONGEST_LINE};
+use crate::wrapper::{self, CROSSES, LONGEST_LINE};
 use crate::{cycle, stamp};
 
 /// The score from which a shape is a marker, and from which it outranks JSON events.
@@ -22,8 +22,9 @@ const MOST_SHAPES: usize = 60;
 lazy_regex! {
     // Spares most of a log the tokenizer.
     CUE = &format!(
-        r"(?i)\b({})\b|\d[:/]\d|\d{{4}}-\d|\d{{10}}|[\xe5-\xec]",
-        [tokens::START_WORDS, END_WORDS, STRONG_UNITS, WEAK_UNITS].concat().join("|"),
+        r"(?i)\b({})\b|\b({})\b\W*\d|\d[:/]\d|\d{{4}}-\d|\d{{10}}|[\xe5-\xec]",
+        [tokens::START_WORDS, END_WORDS].concat().join("|"),
+        [STRONG_UNITS, WEAK_UNITS].concat().join("|"),
     );
 }
 
@@ -122,6 +123,11 @@ fn sight<'a>(sample: &[&'a [u8]], index: usize) -> Option<Sighting<'a>> {
     let Some(first) = cues.into_iter().flatten().min() else {
         // A time alone, or in a frame with a name.
         let stamp = tokens.iter().position(|(token, _)| *token == Token::Stamp)?;
+        if let Some((token, role)) = symbol_for_a_verb(tokens[0].1).filter(|_| stamp == 1) {
+            let tokens = [&[(token, tokens[0].1)], &tokens[1..]].concat();
+            let sighting = Sighting { index, line, tokens, role, key_length: 2, number: None };
+            return (words_before(sighting.tokens.len()) <= 4).then_some(sighting);
+        }
         let rule_at =
             |at: Option<usize>| at.and_then(|at| sample.get(at)).is_some_and(|it| is_rule(it));
         let is_title = rule_at(index.checked_sub(1)) && rule_at(Some(index + 1));
@@ -150,6 +156,14 @@ fn sight<'a>(sample: &[&'a [u8]], index: usize) -> Option<Sighting<'a>> {
     let role = if is_end { Role::End } else { Role::Start };
     let number = counted.and(number).map(|(_, number)| number);
     Some(Sighting { index, line, tokens, role, key_length: last + 1, number })
+}
+
+/// What the symbol of `▶ TIME nightly` or `✓ TIME nightly` says.
+fn symbol_for_a_verb(text: &str) -> Option<(Token, Role)> {
+    if text.starts_with(ARROWS) {
+        return Some((Token::Word(text.to_owned()), Role::Start));
+    }
+    (text.starts_with(TICKS) || text.starts_with(CROSSES)).then_some((Token::Ending, Role::End))
 }
 
 /// The run's number, if that is what the token at `at` is: `Loop #3`, or the 3 of `(3/10)`.
@@ -237,6 +251,15 @@ impl Shape<'_> {
         tokens.len() < 24 && (0..tokens.len()).any(|at| names_code(at) && before_number(at))
     }
 
+    /// For lines such as `[1/3] Processing`, the place of the word that they all share. The steps
+    /// of a build are counted like that too, but each has its own verb.
+    fn tallied_word(&self) -> Option<usize> {
+        let is_tally = matches!(self.key[..], [Token::Mark('[' | '(', false), Token::Number]);
+        let word = self.first().tokens.get(5).filter(|(token, _)| is_tally && token.is_word())?;
+        let is_shared = self.lines.iter().all(|line| line.tokens.get(5) == Some(word));
+        (is_shared && self.lines.len() > 1).then_some(5)
+    }
+
     /// `None` if it is no marker.
     fn score(&self, paired: bool, sample: &[&[u8]]) -> Option<u32> {
         let numbers: Vec<u64> = self.lines.iter().filter_map(|line| Some(line.number?.0)).collect();
@@ -249,7 +272,11 @@ impl Shape<'_> {
         let is_bare = !self.first().tokens.iter().any(|(token, _)| token.is_word());
         // Attempts that are counted anew again and again are the retries within a run.
         let retries = self.names(&["attempt"]) && numbers.iter().filter(|&&it| it == 1).count() > 1;
+        // A tally that opens the log, with output between its lines, is not some tool's within a run.
+        let tallies =
+            self.tallied_word().is_some() && self.first().index < 5 && count * 2 <= sample.len();
         let points = [
+            (tallies, 2),
             (strong, 2),
             (self.names(STRONG_UNITS), 1),
             (self.has_subject() && !retries, 2),
@@ -264,7 +291,7 @@ impl Shape<'_> {
         ];
         let score = points.iter().filter(|(earned, _)| *earned).map(|(_, points)| points).sum();
         let stands_alone = paired || (ruled && (strong || has_verb));
-        let is_a_programs = timed || ruled || strong || (has_verb && self.has_subject());
+        let is_a_programs = timed || ruled || strong || tallies || (has_verb && self.has_subject());
         // A file of nothing but times is a list of wakes with no runs in it.
         let has_output = count < sample.len();
         (score >= PLAUSIBLE && (count > 1 || stands_alone) && is_a_programs && has_output)
@@ -330,7 +357,9 @@ impl Shape<'_> {
         let extended = is_start
             && agree
             && (self.lines.len() > 1 || first.get(next).is_none_or(|it| !it.0.is_word()));
-        let tokens = &first[..first.len().min(next + usize::from(extended))];
+        let tallied = self.tallied_word().filter(|_| is_start && self.lines.len() > 2);
+        let length = tallied.map_or(next + usize::from(extended), |at| at + 1);
+        let tokens = &first[..first.len().min(length)];
         let words = tokens
             .iter()
             .filter(|(token, _)| matches!(token, Token::Word(_)))

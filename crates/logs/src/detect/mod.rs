@@ -97,7 +97,9 @@ pub fn reading(family: &Family, options: &Options) -> Reading {
         (None, None) => return reading,
     };
     reading.markers = best.markers();
-    reading.markers.own_lines = Some(OwnLines::learn(sample.iter().copied(), best.runs));
+    let ends = marked(&reading.markers, &sample).filter(|(role, _)| *role == Role::End);
+    let ends: Vec<&[u8]> = ends.map(|(_, line)| line).collect();
+    reading.markers.own_lines = Some(OwnLines::learn(&sample, &ends, best.runs));
     reading.found = Some(best.describe(&sample));
     reading.rival = rival.map(|rival| rival.describe(&sample));
     reading
@@ -202,11 +204,18 @@ fn sample_file(file: &LogFile, text: &mut Vec<u8>, enough: &mut impl FnMut(&[u8]
     complete
 }
 
+/// The lines that are markers.
+fn marked<'a>(markers: &Markers, sample: &[&'a [u8]]) -> impl Iterator<Item = (Role, &'a [u8])> {
+    let lines =
+        sample.iter().filter(|line| line.is_empty() || markers.candidate(line, 0).is_some());
+    lines.map_while(|line| Some(markers.read(line).ok()?.map(|mark| (mark.role, *line)))).flatten()
+}
+
 /// How many starts and ends the markers find.
 fn count(markers: &Markers, sample: &[&[u8]]) -> [usize; 2] {
     let mut counts = [0, 0];
-    for mark in sample.iter().map_while(|line| markers.read(line).ok()).flatten() {
-        counts[usize::from(mark.role == Role::End)] += 1;
+    for (role, _) in marked(markers, sample) {
+        counts[usize::from(role == Role::End)] += 1;
     }
     counts
 }

@@ -22,6 +22,9 @@ pub const WEAK_UNITS: &[&str] = &["session", "attempt", "task", "job", "pass", "
 pub const AGENTS: &[&str] = &["claude", "codex", "gemini", "opencode", "aider", "ralph", "agent"];
 const LEVELS: &[&str] =
     &["DEBUG", "INFO", "NOTICE", "WARN", "WARNING", "ERROR", "FATAL", "SUCCESS"];
+/// Symbols that stand for a start and for a good end.
+pub const ARROWS: [char; 4] = ['▶', '►', '▷', '🚀'];
+pub const TICKS: [char; 4] = ['✓', '✔', '✅', '■'];
 /// Written without spaces, so found inside a word.
 const CJK_START: &[&str] = &["開始", "开始", "启动", "起動", "시작"];
 const CJK_END: &[&str] = &["終了", "完了", "结束", "完成", "失敗", "失败", "종료", "완료"];
@@ -105,7 +108,7 @@ impl Token {
 
     pub fn is_start(&self) -> bool {
         self.is_word_in(START_WORDS)
-            || matches!(self, Token::Word(word) if CJK_START.iter().any(|it| word.contains(it)))
+            || matches!(self, Token::Word(word) if word.starts_with(ARROWS) || CJK_START.iter().any(|it| word.contains(it)))
     }
 
     pub fn is_word(&self) -> bool {

@@ -1,11 +1,6 @@
 //! A history of a million runs.
 
-use std::time::Duration;
-
-use loopwarden_core::duration;
-use loopwarden_core::record::Run;
-use loopwarden_process::clock;
-use loopwarden_store::{LockName, Store, StoreError};
+use rusqlite::Connection;
 
 use crate::support::Sandbox;
 
@@ -17,22 +12,25 @@ const RESULT: &str = r#"{"type":"result","num_turns":7,"total_cost_usd":0.25,"us
 pub fn fill(sandbox: &Sandbox) {
     let agent = format!("echo $RANDOM > sum.txt; cat <<END\n{RESULT}\nEND");
     sandbox.run(&["wrap", "--job", "job-0", "--", "bash", "-c", &agent]).exits(0);
-    let store = Store::open(&sandbox.state).unwrap();
-    let (model, now) = (store.runs("job-0", 1).unwrap().remove(0).run, clock::now());
-    for hours_ago in (0..RUNS_EACH).rev() {
-        let started_at = Some(duration::before(now, Duration::from_hours(hours_ago)));
-        let transcript = model.transcript.clone().filter(|_| hours_ago < 29 * 24);
-        let add = |job| -> Result<(), StoreError> {
-            let job = format!("job-{job}");
-            let run = Run {
-                job,
-                started_at,
-                ended_at: started_at,
-                transcript: transcript.clone(),
-                ..model.clone()
-            };
-            store.update_run(store.begin_run(&run, &LockName::job(&run.job))?, &run)
-        };
-        store.atomically(|| (0..JOBS).try_for_each(add)).unwrap();
-    }
+    let history = Connection::open(sandbox.state.join("history.db")).unwrap();
+    let copied = "SELECT group_concat(name) FROM pragma_table_info('runs')
+                  WHERE name NOT IN ('id', 'job', 'started_at', 'ended_at', 'transcript')";
+    let copied: String = history.query_row(copied, [], |row| row.get(0)).unwrap();
+    // One statement with no journal writes each page once.
+    let copy = format!(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144;
+         CREATE TEMP TABLE model AS SELECT * FROM runs;
+         DELETE FROM runs;
+         WITH RECURSIVE counted (n) AS (
+             SELECT 0 UNION ALL SELECT n + 1 FROM counted WHERE n + 1 < {JOBS} * {RUNS_EACH}
+         ), copies (number, hours_ago) AS (
+             SELECT n % {JOBS}, {RUNS_EACH} - 1 - n / {JOBS} FROM counted
+         )
+         INSERT INTO runs (job, started_at, ended_at, transcript, {copied})
+         SELECT 'job-' || number, started_at - hours_ago * 3600000, started_at - hours_ago * 3600000,
+             iif(hours_ago < 29 * 24, transcript, NULL), {copied}
+         FROM copies CROSS JOIN model;
+         PRAGMA journal_mode = WAL"
+    );
+    history.execute_batch(&copy).unwrap();
 }

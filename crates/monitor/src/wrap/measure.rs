@@ -7,7 +7,7 @@ use globset::GlobSet;
 use loopwarden_core::record::{Progress, Run};
 use loopwarden_core::text;
 use loopwarden_git::{GitError, Mark, Repository};
-use loopwarden_process::clock;
+use loopwarden_process::{clock, overlap};
 
 use super::next_start::Declaration;
 use super::{Host, Request};
@@ -27,9 +27,13 @@ pub(super) struct Gauges<'a> {
 }
 
 impl<'a> Gauges<'a> {
-    pub fn before(request: &'a Request, host: &'a Host<'a>) -> Gauges<'a> {
+    pub fn before(
+        request: &'a Request,
+        host: &'a Host<'a>,
+        repository: Result<Repository, GitError>,
+    ) -> Gauges<'a> {
         let queue = queue_depth(request, host);
-        let repository = match Repository::discover(&request.directory) {
+        let repository = match repository {
             Err(GitError::NotARepository(_)) => None,
             found => {
                 let marked = found.and_then(|it| it.mark(clock::now()).map(|mark| (it, mark)));
@@ -56,13 +60,16 @@ impl<'a> Gauges<'a> {
         let (host, ended_at) = (self.host, run.ended_at.unwrap_or_else(clock::now));
         let wake = run.wake.get_or_insert_default();
         if let Some((repository, mark)) = &self.repository {
-            let effects = repository.effects_since(mark, &self.what_counts(repository.top()));
+            let (unpushed_since, effects) = overlap(
+                || repository.unpushed_since(),
+                || repository.effects_since(mark, &self.what_counts(repository.top())),
+            );
             if let Some(effects) = host.tolerate("progress was not measured", effects) {
                 let (commits, files_changed) = (Some(effects.commits), Some(effects.files_changed));
                 run.progress = Progress { commits, files_changed };
                 (wake.head_before, wake.head) = (mark.head.clone(), effects.head);
                 wake.unpushed_since =
-                    host.tolerate("pushes are not watched", repository.unpushed_since()).flatten();
+                    host.tolerate("pushes are not watched", unpushed_since).flatten();
             }
         }
         (wake.queue_before, wake.queue_after) = (self.queue, queue_depth(self.request, host));

@@ -16,8 +16,9 @@ use loopwarden_core::path::StoredPath;
 use loopwarden_core::record::{Ending, Outcome, Run, RunId, Trigger};
 use loopwarden_core::wake::{Stated, Wake};
 use loopwarden_core::{duration, text};
+use loopwarden_git::{GitError, Repository};
 use loopwarden_notify::{Event, Message, Ping};
-use loopwarden_process::{Input, KeepAwake, Launch, Supervisor, clock};
+use loopwarden_process::{Input, KeepAwake, Launch, Supervisor, clock, overlap};
 use loopwarden_store::{Lock, LockName, Store, StoreError};
 
 use self::follow::Follower;
@@ -31,6 +32,8 @@ use crate::survey::Survey;
 const HELD_BACK: u8 = 75;
 /// `EX_CONFIG`: a required variable is missing.
 const MISCONFIGURED: u8 = 78;
+/// A wake that is over sooner does not ask the machine to stay awake.
+const SHORT_WAKE: Duration = Duration::from_secs(3);
 
 /// One wake to run.
 pub struct Request {
@@ -123,14 +126,16 @@ impl Waking<'_> {
             self.run.exit_code = Some(MISCONFIGURED.into());
             MISCONFIGURED
         } else {
-            self.save();
+            let directory = &self.request.directory;
+            let (repository, _) = overlap(|| Repository::discover(directory), || self.save());
             self.warn_of_billed_keys();
             std::thread::scope(|scope| {
                 // A slow ping server must not delay the job.
                 let start = ping.as_ref().and_then(|ping| {
                     std::thread::Builder::new().spawn_scoped(scope, || ping.start()).ok()
                 });
-                let code = self.launch(lock.as_ref());
+                let launch = || self.launch(lock.as_ref(), repository);
+                let code = KeepAwake::during(&host.supervisor, SHORT_WAKE, launch);
                 if let Some(Ok(result)) = start.map(|thread| thread.join()) {
                     host.tolerate("the start ping failed", result);
                 }
@@ -176,7 +181,7 @@ impl Waking<'_> {
         }
     }
 
-    fn launch(&mut self, lock: Option<&Lock>) -> u8 {
+    fn launch(&mut self, lock: Option<&Lock>, repository: Result<Repository, GitError>) -> u8 {
         let (request, host) = (self.request, self.host);
         let mut supervisor = host.supervisor.clone();
         if let Some(file) =
@@ -184,8 +189,7 @@ impl Waking<'_> {
         {
             supervisor.hold(file);
         }
-        let _awake = KeepAwake::request(&supervisor);
-        let gauges = Gauges::before(request, host);
+        let gauges = Gauges::before(request, host, repository);
         let timeout = self.run.wake.as_ref().map_or(USUAL_TIMEOUT, |wake| wake.timeout);
         let mut launch = Launch::new(&request.argv, &request.directory, timeout);
         launch.stdin = Input::Inherit;

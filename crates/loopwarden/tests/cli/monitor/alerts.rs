@@ -121,7 +121,7 @@ fn a_nudge_that_has_passed_is_still_in_the_digest() {
 fn a_failure_is_told_even_when_the_history_is_unusable() {
     let sandbox = Sandbox::new();
     let hook = Hook::on(&sandbox, HOURLY);
-    std::fs::write(sandbox.state.join("history.db"), "x".repeat(5000)).unwrap();
+    std::fs::create_dir(sandbox.state.join("history.db")).unwrap();
     sandbox.wake(&[], "exit 1").exits(1);
     assert_eq!(hook.titles(), ["j: failed, and its history is unusable"]);
 }

@@ -119,3 +119,32 @@ fn a_declared_next_start_belongs_to_the_wake_that_wrote_it() {
     sandbox.wake(&["--every", "1h"], WORK);
     assert_eq!(sandbox.findings(&["--now", &hours_later(3)]), ["missed"]);
 }
+
+#[test]
+fn an_error_behind_exit_zero_is_a_failure_unless_work_was_done() {
+    let sandbox = Sandbox::new();
+    sandbox.config(HOURLY);
+    for script in ["no-such-agent || true", "echo 'API Error: Connection error.'"] {
+        sandbox.wake(&[], script).exits(0);
+        assert_eq!(sandbox.findings(&[]), ["failed"], "{script}");
+    }
+    sandbox.wake(&[], &format!("{WORK}; echo 'error: an optional step'"));
+    assert_eq!(sandbox.findings(&[]), [""; 0]);
+}
+
+#[test]
+fn a_repository_without_commits_and_a_detached_head_are_measured() {
+    assert_eq!(effects("rm -rf .git; git init -q", "echo 1 > new"), json!([0, 1]));
+    let commit = "echo 1 > sum.txt; git commit -qam a";
+    assert_eq!(effects("git switch -q --detach", commit), json!([1, 1]));
+}
+
+#[test]
+fn a_remote_is_found_in_an_included_file() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .config("[jobs.j]\nevery = '7d'")
+        .sh("git config -f .git/more remote.origin.url $SCENE/far; git config include.path more");
+    sandbox.wake(&[], WORK);
+    assert_eq!(sandbox.findings(&["--now", &hours_later(25)]), ["unpushed"]);
+}

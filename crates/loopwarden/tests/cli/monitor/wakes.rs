@@ -116,7 +116,8 @@ fn no_fault_of_ours_stops_the_job() {
     let sandbox = Sandbox::new();
     sandbox.config("[jobs.j\n").wake(&[], "echo ran").exits(0).says("ran\n").says("line 1");
     sandbox.config("");
-    std::fs::write(sandbox.state.join("history.db"), "x".repeat(5000)).unwrap();
+    std::fs::remove_file(sandbox.state.join("history.db")).unwrap();
+    std::fs::create_dir(sandbox.state.join("history.db")).unwrap();
     let first = sandbox.start_hanging_wake();
     sandbox.wake(&[], "true").exits(75);
     first.stop(Signal::TERM);
@@ -226,4 +227,33 @@ fn history_lists_loop_rounds_too_and_gives_a_spreadsheet_no_formula() {
     );
     sandbox.run(&["history"]).says("#1");
     sandbox.run(&["show", "9"]).exits(1).says("no such run");
+}
+
+#[test]
+fn a_long_wake_keeps_the_machine_awake() {
+    let sandbox = Sandbox::new();
+    let inhibitor = "#!/bin/sh\necho $$ >> $SCENE/pids; touch $SCENE/awake; exec sleep 120";
+    sandbox.write("../bin/systemd-inhibit", inhibitor).sh("chmod +x ../bin/systemd-inhibit");
+    sandbox.wake(&["--timeout", "60s"], "until [ -e $SCENE/awake ]; do sleep 0.05; done").exits(0);
+    assert_eq!(sandbox.survivors(), [] as [String; 0]);
+}
+
+#[test]
+fn a_busy_jobs_weekend_is_known_from_more_than_its_recent_starts() {
+    use loopwarden_core::record::{Outcome, Run, Trigger};
+    use loopwarden_store::{LockName, Store};
+
+    let sandbox = Sandbox::new();
+    let store = Store::open(&sandbox.state).unwrap();
+    let monday = "2026-03-02T00:00:00Z".parse().unwrap();
+    let mut quarters = (0..12 * 96).filter(|quarter| quarter / 96 % 7 < 5);
+    let add = |quarter: u64| {
+        let at = Some(duration::after(monday, Duration::from_mins(15 * quarter)));
+        let run = Run { outcome: Outcome::Ok, ended_at: at, ..Run::open("j", Trigger::Wrap, at) };
+        store.update_run(store.begin_run(&run, &LockName::job("j"))?, &run)
+    };
+    store.atomically(|| quarters.try_for_each(add)).unwrap();
+    sandbox.config("[jobs.j]\ntimezone = 'UTC'");
+    assert_eq!(sandbox.findings(&["--now", "2026-03-15T12:00:00Z"]), [""; 0]);
+    assert_eq!(sandbox.findings(&["--now", "2026-03-16T12:00:00Z"]), ["missed"]);
 }
