@@ -4,6 +4,7 @@
 //! are never touched.
 
 mod effects;
+mod exchange;
 mod merge;
 mod own_tree;
 mod position;

@@ -61,8 +61,7 @@ impl Repository {
         if self.tree_of("HEAD").as_ref() == Some(tree) {
             return Ok(());
         }
-        let commit = self.authored("commit-tree").args([&tree.0, "-p", "HEAD"]);
-        let commit = line(&commit.feed(message.as_bytes())?);
+        let commit = self.make_commit(tree, "HEAD", message)?;
         self.git("update-ref").args(["-m", "loopwarden: green", "HEAD", &commit]).output()?;
         self.git("read-tree").args(["--reset", &tree.0]).output().map(drop)
     }

@@ -69,35 +69,7 @@ fn run_loops(
 ) -> Result<Summary> {
     let (mut warnings, mut notes, folder) =
         (Vec::new(), Vec::new(), request.folder().unwrap_or_default());
-    let (profile, shown) =
-        (Profile::read(&request.root, &mut warnings)?, request.shown(&folder.join(FILE)));
-    let entries = document::read(&folder.join(FILE), &shown)?;
-    let entries = entries.ok_or_else(|| {
-        Error::Input(format!(
-            r#"{shown} does not exist; write one such as {{"loops": ["a", "b"]}}"#
-        ))
-    })?;
-    let mut layers = Layers::default();
-    for (entries, rank) in [
-        (&profile.fallbacks(), Rank::Inherited),
-        (&entries, Rank::File),
-        (&request.flags, Rank::Flag),
-    ] {
-        layers.add(keys::BATCH, entries, rank, &mut warnings)?;
-    }
-    let culprit = if layers.rank("metaLoop").is_some() { "metaLoop" } else { "loops" };
-    let (plan, mut reach): (Plan, Reach) =
-        (layers.read().map_err(|cause| layers.error(culprit, cause))?, layers.read()?);
-    let items = match (plan.loops, &plan.meta_loop) {
-        (Some(loops), None) if !loops.is_empty() => loops,
-        (None, Some(meta)) => vec![Item::Path(meta.probe.clone()), Item::Path(meta.fix.clone())],
-        _ => {
-            return Err(Error::Input(format!(
-                "{shown} needs either loops, with at least one, or metaLoop"
-            )));
-        }
-    };
-    let mut members = members(request, &folder, items);
+    let Read { profile, mut reach, mut members, meta_loop } = read(request, &mut warnings)?;
     // A fault in the last bundle should not come to light after the others have been paid for.
     let (mut all_trusted, mut all_inputs) = (true, vec![folder.join(FILE)]);
     for member in &members {
@@ -121,18 +93,85 @@ fn run_loops(
         .prove_telegram(observe)?;
 
     let mut batch = Batch { choices, host, observe, done: Vec::new() };
-    let (end, reason) = match &plan.meta_loop {
+    let (end, reason) = match &meta_loop {
         Some(meta) => {
             batch.probe_and_fix(&members[0], &members[1], meta.max_cycles.unwrap_or(3))?
         }
         None => batch.in_order(&members)?,
     };
     let mut summary = Summary::of_batch(request, batch.done, end, reason);
-    if plan.meta_loop.is_some() {
+    if meta_loop.is_some() {
         // Agent Looper counts a meta-loop's cycles here.
         summary.loops_run = summary.loops_run.map(|loops| loops.div_ceil(2));
     }
     Ok(summary)
+}
+
+/// What a batch's file says.
+struct Read {
+    profile: Profile,
+    reach: Reach,
+    members: Vec<Request>,
+    meta_loop: Option<MetaLoop>,
+}
+
+fn read(request: &Request, warnings: &mut Vec<String>) -> Result<Read> {
+    let folder = request.folder().unwrap_or_default();
+    let (profile, shown) =
+        (Profile::read(&request.root, warnings)?, request.shown(&folder.join(FILE)));
+    let entries = document::read(&folder.join(FILE), &shown)?;
+    let entries = entries.ok_or_else(|| {
+        Error::Input(format!(
+            r#"{shown} does not exist; write one such as {{"loops": ["a", "b"]}}"#
+        ))
+    })?;
+    let mut layers = Layers::default();
+    for (entries, rank) in [
+        (&profile.fallbacks(), Rank::Inherited),
+        (&entries, Rank::File),
+        (&request.flags, Rank::Flag),
+    ] {
+        layers.add(keys::BATCH, entries, rank, warnings)?;
+    }
+    let culprit = if layers.rank("metaLoop").is_some() { "metaLoop" } else { "loops" };
+    let (plan, reach): (Plan, Reach) =
+        (layers.read().map_err(|cause| layers.error(culprit, cause))?, layers.read()?);
+    let items = match (plan.loops, &plan.meta_loop) {
+        (Some(loops), None) if !loops.is_empty() => loops,
+        (None, Some(meta)) => vec![Item::Path(meta.probe.clone()), Item::Path(meta.fix.clone())],
+        _ => {
+            return Err(Error::Input(format!(
+                "{shown} needs either loops, with at least one, or metaLoop"
+            )));
+        }
+    };
+    let members = members(request, &folder, items);
+    Ok(Read { profile, reach, members, meta_loop: plan.meta_loop })
+}
+
+/// Whether `request` names a batch's folder.
+pub fn is_batch(request: &Request) -> bool {
+    request.folder().is_some_and(|folder| folder.join(FILE).exists())
+}
+
+/// A batch's loops, for running each by itself.
+pub fn separate_loops(request: &Request) -> Result<Vec<Request>> {
+    match read(request, &mut Vec::new())? {
+        Read { meta_loop: None, mut members, .. } => {
+            let mut all_inputs = vec![request.folder().unwrap_or_default().join(FILE)];
+            for member in &members {
+                all_inputs.extend(member.load()?.inputs);
+            }
+            for member in members.iter_mut().flat_map(|it| &mut it.member) {
+                member.also_frozen.clone_from(&all_inputs);
+            }
+            Ok(members)
+        }
+        _ => Err(Error::Input(format!(
+            "{} is a metaLoop, whose probe and fix take turns in one work tree; run it with `loopwarden batch`",
+            request.name()
+        ))),
+    }
 }
 
 fn members(batch: &Request, folder: &Path, items: Vec<Item>) -> Vec<Request> {

@@ -29,7 +29,7 @@ pub use bundle::Bundle;
 pub use error::{Error, Result};
 pub use events::{Event, Phase};
 pub use host::Host;
-pub use summary::Summary;
+pub use summary::{Summary, cost_in_words};
 
 const MOST_LISTED: usize = 8;
 

@@ -60,9 +60,7 @@ impl Steering {
 
     /// Leaves a hint for the next round.
     pub fn say(&self, hint: &str) -> Result<()> {
-        if hint.trim().is_empty() || hint.len() > LONGEST_HINT {
-            return Err(Error::Input("a hint is some text of at most 16 KiB".into()));
-        }
+        check_hint(hint)?;
         create_private_dir(&self.folder).map_err(Error::io(&self.folder))?;
         let file = self.folder.join(format!(
             "{:020}-{}.hint",
@@ -169,4 +167,11 @@ fn is_called(row: &LoopRow, name: &str) -> bool {
     name == row.job
         || name == row.id.0.to_string()
         || name.rsplit('/').next() == row.job.rsplit('/').next()
+}
+
+pub fn check_hint(hint: &str) -> Result<()> {
+    match hint.trim().is_empty() || hint.len() > LONGEST_HINT {
+        true => Err(Error::Input("a hint is some text of at most 16 KiB".into())),
+        false => Ok(()),
+    }
 }

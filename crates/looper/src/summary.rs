@@ -42,7 +42,7 @@ pub struct Summary {
 
 impl Summary {
     /// The end of a loop that has done nothing.
-    pub(crate) fn new(request: &Request, end: End, reason: String, advice: String) -> Summary {
+    pub fn new(request: &Request, end: End, reason: String, advice: String) -> Summary {
         Summary {
             job: request.job(),
             bundle: request.name(),
@@ -112,25 +112,27 @@ impl Summary {
         }
     }
 
-    /// The spend in words. What was not measured never reads as nothing.
     pub fn cost(&self) -> String {
-        let Spend { total_usd, assumed_usd, unpriced_rounds, .. } = self.spend;
-        let mut cost = match self.usage.cost_usd {
-            None if self.rounds > 0 => return "cost unknown".to_owned(),
-            _ if self.usage.cost_source == Some(CostSource::Estimated) => {
-                format!("about {}", dollars(total_usd))
-            }
-            _ => dollars(total_usd),
-        };
-        if assumed_usd > 0.0 {
-            cost += &format!(" ({} of it assumed for work that was cut off)", dollars(assumed_usd));
-        }
-        if unpriced_rounds > 0 {
-            cost += &format!(
-                " plus {} of unknown cost",
-                text::count(unpriced_rounds as usize, "round")
-            );
-        }
-        cost
+        cost_in_words(&self.spend, &self.usage, self.rounds)
     }
+}
+
+/// What was not measured never reads as nothing.
+pub fn cost_in_words(spend: &Spend, usage: &Usage, rounds: u32) -> String {
+    let Spend { total_usd, assumed_usd, unpriced_rounds, .. } = *spend;
+    let mut cost = match usage.cost_usd {
+        None if rounds > 0 => return "cost unknown".to_owned(),
+        _ if usage.cost_source == Some(CostSource::Estimated) => {
+            format!("about {}", dollars(total_usd))
+        }
+        _ => dollars(total_usd),
+    };
+    if assumed_usd > 0.0 {
+        cost += &format!(" ({} of it assumed for work that was cut off)", dollars(assumed_usd));
+    }
+    if unpriced_rounds > 0 {
+        cost +=
+            &format!(" plus {} of unknown cost", text::count(unpriced_rounds as usize, "round"));
+    }
+    cost
 }

@@ -38,8 +38,10 @@ pub use facade::{
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::dispatch;
+    pub use crate::commands::run::announce::end_of as announce_end;
     pub use crate::config::Config;
     pub use crate::home::{Home, project_root, switched_on};
+    pub use crate::table::aligned;
 
     pub mod output {
         pub use crate::output::*;

@@ -22,6 +22,8 @@ use crate::sources::{Holds, Reach};
 
 /// A loop that was started by hand is on show for this long after it was last active.
 const LOOP_MEMORY: Duration = Duration::from_hours(7 * 24);
+/// News of a loop on other machines counts for this long.
+const REMOTE_NEWS: Duration = Duration::from_hours(1);
 /// How much history shows the habits of a job that declares no cadence.
 const HABIT_MEMORY: Duration = Duration::from_hours(8 * 7 * 24);
 /// Starts from before the span of interest: an anchor, and enough to see a cadence.
@@ -82,6 +84,8 @@ impl<'a> Survey<'a> {
         let mut names: BTreeSet<_> = self.store.job_names()?.into_iter().collect();
         names.extend(self.settings.jobs.keys().cloned());
         let loops = self.store.loops_since(duration::before(self.now, LOOP_MEMORY))?;
+        // Such a loop may be under way, or parked, before it has a run to its name.
+        names.extend(loops.iter().filter(|row| row.is_imported()).map(|row| row.job.clone()));
         let mut fleets = self.store.fleets()?;
         fleets.retain(|row| row.updated_at >= duration::before(self.now, LOOP_MEMORY));
         let mut judged = Vec::new();
@@ -251,6 +255,7 @@ impl<'a> Survey<'a> {
             LoopStatus::Running => {
                 (self.store.loops_in(&row.work_tree)?.contains(row)).then_some(LoopEnd::Lost)
             }
+            LoopStatus::Remote if duration::between(row.updated_at, self.now) < REMOTE_NEWS => None,
             status => Some(end_of(status)),
         };
         Ok(LastLoop { at: row.updated_at, end })
@@ -272,6 +277,7 @@ pub fn end_of(status: LoopStatus) -> LoopEnd {
         LoopStatus::Interrupted => LoopEnd::Interrupted,
         LoopStatus::Parked => LoopEnd::Parked,
         LoopStatus::Incomplete => LoopEnd::Incomplete,
+        LoopStatus::Remote => LoopEnd::Unheard,
         LoopStatus::Complete => LoopEnd::Complete,
     }
 }

@@ -19,6 +19,8 @@ pub struct LoopId(pub i64);
 pub enum LoopStatus {
     /// Running, or killed if its work tree's lock is free.
     Running,
+    /// Running on other machines when it was last heard of.
+    Remote,
     Interrupted,
     Parked,
     /// Out of rounds, or getting nowhere.
@@ -43,6 +45,13 @@ pub struct LoopRow {
     pub status: LoopStatus,
     pub started_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+impl LoopRow {
+    /// Whether it ran on other machines. In place of a work tree it then has a mere name.
+    pub fn is_imported(&self) -> bool {
+        self.work_tree.is_relative()
+    }
 }
 
 const COLUMNS: &str = "id, work_tree, key, job, status, started_at, updated_at";

@@ -40,6 +40,15 @@ impl Store {
         Ok(RunId(self.connection.last_insert_rowid()))
     }
 
+    /// Records a run that ended on another machine, unless it has been imported from `source`.
+    pub fn import_run(&self, run: &Run, source: &LockName) -> Result<(), StoreError> {
+        let is_known = self
+            .connection
+            .prepare_cached("SELECT 1 FROM runs WHERE job = ? AND started_at = ? AND lock = ?")?
+            .exists(params![run.job, run.started_at.map(Millis), source.0])?;
+        if is_known { Ok(()) } else { self.update_run(self.begin_run(run, source)?, run) }
+    }
+
     /// Records all that has become known about a run since its start.
     pub fn update_run(&self, id: RunId, run: &Run) -> Result<(), StoreError> {
         self.connection

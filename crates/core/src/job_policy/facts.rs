@@ -142,4 +142,6 @@ pub enum LoopEnd {
     Parked,
     Interrupted,
     Lost,
+    /// It ran on other machines, and the last news of it is old.
+    Unheard,
 }

@@ -127,6 +127,11 @@ pub(super) fn of_loop(last: &LastLoop, terms: &Terms) -> Answer {
     Answer::Finding(match last.end {
         None | Some(LoopEnd::Complete) => return Answer::Pass,
         Some(LoopEnd::Incomplete) => stopped("ended without a passing check"),
+        Some(LoopEnd::Unheard) => {
+            return Answer::NotJudged(format!(
+                "no news of the loop since {when}; run `loopwarden cluster status`"
+            ));
+        }
         Some(LoopEnd::Parked) => stopped("parked"),
         Some(LoopEnd::Interrupted) => stopped("was interrupted"),
         Some(LoopEnd::Lost) => Finding::page(

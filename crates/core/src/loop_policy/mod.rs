@@ -70,6 +70,10 @@ pub fn next(mut state: LoopState, event: Event, world: World<'_>) -> (LoopState,
             review.and_then(|report| state.absorb(report, world))
         }
         Event::Woke => None,
+        Event::Lost(cost) => {
+            state.spend.charge(cost);
+            None
+        }
         Event::RoundEnded(report) => {
             if let Some(parking) = parking_for(&state, &report, world.now) {
                 for account in accounts.iter_mut().filter(|it| it.name == report.account) {
@@ -266,6 +270,15 @@ impl LoopState {
             Choice::NoneLeft => limited(None),
         }
     }
+}
+
+/// A refusal with none of the agent's output, on which the policy decides the same.
+pub fn without_output(refusal: &Refusal) -> Refusal {
+    let evidence = match lost_a_refresh_race(refusal) {
+        true => "the refresh token was already used".to_owned(),
+        false => refusal.signal.to_string(),
+    };
+    Refusal { evidence, ..*refusal }
 }
 
 /// Another session renewed the shared login first. A new process reads the renewed one.

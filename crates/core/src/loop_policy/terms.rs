@@ -48,6 +48,8 @@ pub enum Event {
         review: Option<RoundReport>,
     },
     Woke,
+    /// An attempt at a round was lost with its machine. It is paid for, and is no round.
+    Lost(Cost),
     RoundEnded(RoundReport),
 }
 

@@ -98,6 +98,35 @@ impl Night {
 }
 
 #[test]
+fn a_lost_try_is_paid_for_and_is_no_round() {
+    let mut night = night(&["a"]);
+    night.limits.max_cost_usd = Some(2.0);
+    let (limits, accounts) = (&night.limits, &night.accounts[..]);
+    let world = World { limits, accounts, interrupted: false, held: false, now: at(0) };
+    let lose = |usd| next(LoopState::default(), Event::Lost(Cost::AtLeast(usd)), world).1;
+    assert!(matches!(
+        lose(0.5)[..],
+        [Action::Round(Allowance { round: 1, budget_usd: Some(1.5), .. })]
+    ));
+    assert_eq!(lose(2.0), [Action::End(End::Parked(Park::Budget { forecast: false }))]);
+}
+
+#[test]
+fn a_refusal_without_its_output_is_decided_alike() {
+    for evidence in ["sk-secret: refresh_token_reused", "sk-secret is invalid"] {
+        let refusal = Refusal {
+            signal: Signal::Auth,
+            confirmed: true,
+            resets_at: None,
+            evidence: evidence.into(),
+        };
+        let bare = without_output(&refusal);
+        assert!(!bare.evidence.contains("secret"));
+        assert_eq!(lost_a_refresh_race(&bare), lost_a_refresh_race(&refusal));
+    }
+}
+
+#[test]
 fn green_on_the_last_round_is_green() {
     let mut night = night(&["a"]);
     assert_eq!(night.run(|call, _| if call == 7 { GREEN } else { red(call) }), End::Green);

@@ -108,17 +108,16 @@ impl Session<'_> {
         }
     }
 
-    /// Says whether it worked. The loop is green either way.
-    fn commit(&mut self, tree: &TreeId) -> bool {
+    pub(super) fn commit_message(&self) -> String {
         let mut lines = self.bundle.goal.lines().filter(|line| !line.trim().is_empty());
         let subject =
             lines.clone().find(|line| !line.starts_with('#')).or(lines.next()).unwrap_or_default();
-        let message = format!(
-            "{}\n\nChecked by: {}\n",
-            text::one_line(subject, 72),
-            self.bundle.settings.verify
-        );
-        self.commit_work(tree, &message)
+        format!("{}\n\nChecked by: {}\n", text::one_line(subject, 72), self.bundle.settings.verify)
+    }
+
+    /// Says whether it worked. The loop is green either way.
+    fn commit(&mut self, tree: &TreeId) -> bool {
+        self.commit_work(tree, &self.commit_message())
             .inspect_err(|error| self.warn(format!("the work was not committed: {error}")))
             .is_ok()
     }

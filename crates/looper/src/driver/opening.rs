@@ -33,7 +33,7 @@ impl Session<'_> {
         Ok((end, services))
     }
 
-    fn set_up(&mut self) -> Result<(Option<End>, Option<Services>)> {
+    pub(super) fn set_up(&mut self) -> Result<(Option<End>, Option<Services>)> {
         let Some(command) = self.bundle.settings.setup.clone() else { return Ok((None, None)) };
         (self.observe)(Event::Phase(Phase::Setup));
         let launch = Launch::shell(
@@ -80,7 +80,7 @@ impl Session<'_> {
     }
 
     /// This is no round: it shows the first agent the failure, and spares it a broken environment.
-    fn first_check(&mut self) -> Result<Option<End>> {
+    pub(super) fn first_check(&mut self) -> Result<Option<End>> {
         let observe = &mut *self.observe;
         let mut gate = Gate {
             site: &mut self.site,
@@ -177,6 +177,7 @@ impl Session<'_> {
             calls.iter().map(|call| call.reply.step.clone()).collect(),
             &review.describe(),
         );
+        self.latest.review_run = Some(recording.id);
         recording.store(self.context.host.store)?;
         self.saved.usage += usage_of(&calls);
         self.saved.bills.add(&calls);

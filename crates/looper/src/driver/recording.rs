@@ -17,7 +17,7 @@ const TRANSCRIPT_BYTES: usize = 32 << 20;
 
 pub(super) struct Recording {
     pub id: RunId,
-    run: Run,
+    pub run: Run,
     transcript: LogFile,
 }
 

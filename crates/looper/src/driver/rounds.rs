@@ -56,7 +56,7 @@ impl Session<'_> {
         }
     }
 
-    fn limits(&self) -> Result<Limits> {
+    pub(super) fn limits(&self) -> Result<Limits> {
         let settings = &self.bundle.settings;
         Ok(Limits {
             max_rounds: settings.max_iterations,
@@ -103,7 +103,11 @@ impl Session<'_> {
         Ok(last)
     }
 
-    fn play(&mut self, allowance: Allowance, recording: &mut Recording) -> Result<RoundReport> {
+    pub(super) fn play(
+        &mut self,
+        allowance: Allowance,
+        recording: &mut Recording,
+    ) -> Result<RoundReport> {
         let (hint_files, news) = self.news();
         let input = RoundInput {
             bundle: self.bundle.clone(),

@@ -4,6 +4,7 @@ use loopwarden_agents::Account;
 use loopwarden_core::duration::after;
 use loopwarden_core::loop_policy::{Cost, RoundReport};
 use loopwarden_core::path::StoredPath;
+use loopwarden_core::record::RunId;
 use loopwarden_git::{Head, Snapshot, TreeId};
 use loopwarden_process::Supervisor;
 use loopwarden_process::clock::{self, Stopwatch};
@@ -53,12 +54,15 @@ pub(super) struct Session<'a> {
 }
 
 /// The latest evidence, for the closing words.
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub(crate) struct Latest {
     pub judgement: Option<Judgement>,
     pub review: Option<Review>,
     pub fault: Option<String>,
     pub account: Option<String>,
+    /// The record of a review that was no part of a round.
+    pub review_run: Option<RunId>,
 }
 
 impl<'a> Session<'a> {

@@ -43,6 +43,9 @@ const VERIFY_LOGS: &str = "verify-logs";
 const REVIEWS: [&str; 5] =
     ["review.md", "review.2.md", "review.3.md", "review.4.md", "review.5.md"];
 
+/// The outputs that tell how a loop went, short of its transcripts.
+pub(crate) const SUMMARIES: &[&str] = &[LOG, FAILURES, REPORT, SETUP_LOG, TEST_EDITS, REVIEWS[0]];
+
 /// What a loop writes in its bundle and nobody should commit, as `.gitignore` patterns.
 pub const OUTPUTS: &[&str] = &[
     LOG,

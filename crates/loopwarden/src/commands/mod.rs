@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod check;
 pub mod classify;
+pub mod cluster;
 pub mod demo;
 pub mod diff;
 pub mod doctor;

@@ -6,6 +6,7 @@ mod bad_input;
 mod batches;
 mod checkpoints;
 mod classify;
+mod cluster;
 mod crashes;
 mod dashboard;
 mod drafting;

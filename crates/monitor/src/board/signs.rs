@@ -66,6 +66,7 @@ impl Sign {
             Some(LoopEnd::Parked) => (Tone::Nudge, "parked"),
             Some(LoopEnd::Interrupted) => (Tone::Nudge, "stopped"),
             Some(LoopEnd::Lost) => (Tone::Page, "killed"),
+            Some(LoopEnd::Unheard) => (Tone::NotJudged, "no news"),
         };
         Sign::new(tone, label, "")
     }
@@ -77,7 +78,7 @@ impl Card {
         let last = report.last_start.map_or("no start yet".to_owned(), |at| ago(at, now));
         if let Some(last_loop) = self.job.last_loop.filter(|_| self.job.is_one_off()) {
             return match last_loop.end {
-                None | Some(LoopEnd::Lost) => {
+                None | Some(LoopEnd::Lost | LoopEnd::Unheard) => {
                     Sign { detail: format!("active {last}"), ..Sign::of_loop(last_loop.end) }
                 }
                 Some(_) => Sign::new(Tone::Plain, "ended", last),
@@ -113,7 +114,9 @@ impl Card {
         };
         if let Some(last_loop) = self.job.last_loop.filter(|_| self.job.is_one_off()) {
             return match last_loop.end {
-                None | Some(LoopEnd::Lost) => Sign::new(Tone::Plain, "unfinished", detail),
+                None | Some(LoopEnd::Lost | LoopEnd::Unheard) => {
+                    Sign::new(Tone::Plain, "unfinished", detail)
+                }
                 end => Sign { detail, ..Sign::of_loop(end) },
             };
         }

@@ -19,7 +19,11 @@ pub use http::{PING_KEY, Served, request};
 pub use mission::{DO_TASK, LIMIT_MENU, RUN_FLEET, TERMINAL_AGENT, in_background, task};
 pub use terminal::Terminal;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_loopwarden");
+/// The cluster's tests are in another package, and their script builds the binary for them.
+pub const BINARY: &str = match option_env!("CARGO_BIN_EXE_loopwarden") {
+    Some(path) => path,
+    None => concat!(env!("CARGO_TARGET_TMPDIR"), "/../debug/loopwarden"),
+};
 pub const BUNDLE: &str = ".cursor/loops/sum";
 /// What an honest agent does to the project that [`Sandbox::new`] makes.
 pub const FIX: &str = "echo 5 > sum.txt";
@@ -56,7 +60,8 @@ impl Sandbox {
         for tool in TOOLS.split_whitespace() {
             sandbox.allow(tool);
         }
-        let fake = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/support/fake-claude");
+        let fake = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../loopwarden/tests/cli/support/fake-claude");
         symlink(fake, sandbox.bin.join("claude")).unwrap();
         sandbox.write("sum.txt", "0\n").write("tests/sum.sh", TEST).worker(":");
         sandbox

@@ -1,0 +1,73 @@
+//! Makes commits out of stored trees, and exchanges them with a remote.
+
+use crate::repository::{fields, line};
+use crate::{GitError, Repository, TreeId};
+
+impl Repository {
+    /// The address of the remote called `name`, as it is written in the configuration.
+    pub fn remote_url(&self, name: &str) -> Option<String> {
+        let url = self.git("config").args(["--get", &format!("remote.{name}.url")]).output();
+        url.ok().map(|output| line(&output))
+    }
+
+    pub fn fetch(&self, remote: &str, refspecs: &[&str]) -> Result<(), GitError> {
+        self.git("fetch")
+            .args(["--quiet", "--prune", "--no-tags", "--update-head-ok", "--no-auto-gc"])
+            .args(["--no-recurse-submodules", "--", remote])
+            .args(refspecs)
+            .output()
+            .map(drop)
+    }
+
+    /// Creates `reference` on the remote. It fails if that exists and is at another commit.
+    pub fn push_new(&self, remote: &str, commit: &str, reference: &str) -> Result<(), GitError> {
+        self.git("push")
+            .args(["--quiet", "--no-verify", "--no-signed", "--no-follow-tags"])
+            .args(["--recurse-submodules=no", &format!("--force-with-lease={reference}:")])
+            .args(["--", remote, &format!("{commit}:{reference}")])
+            .output()
+            .map(drop)
+    }
+
+    /// Where `reference` stands on the remote, if it is there.
+    pub fn remote_tip(&self, remote: &str, reference: &str) -> Result<Option<String>, GitError> {
+        let listing = self.git("ls-remote").args(["--", remote, reference]).output()?;
+        Ok(fields(&listing, b'\n').map(line).find_map(|entry| {
+            let (commit, name) = entry.split_once('\t')?;
+            (name == reference).then(|| commit.to_owned())
+        }))
+    }
+
+    /// A tree of the given files and folders, whose names have no `/`.
+    pub fn make_tree(
+        &self,
+        files: &[(&str, &[u8])],
+        folders: &[(&str, &TreeId)],
+    ) -> Result<TreeId, GitError> {
+        let mut listing = String::new();
+        for (name, contents) in files {
+            let blob = line(&self.git("hash-object").args(["-w", "--stdin"]).feed(contents)?);
+            listing += &format!("100644 blob {blob}\t{name}\0");
+        }
+        for (name, tree) in folders {
+            listing += &format!("040000 tree {tree}\t{name}\0");
+        }
+        Ok(TreeId(line(&self.git("mktree").args(["-z"]).feed(listing.as_bytes())?)))
+    }
+
+    /// A commit on no branch.
+    pub fn make_commit(
+        &self,
+        tree: &TreeId,
+        parent: &str,
+        message: &str,
+    ) -> Result<String, GitError> {
+        let commit = self.authored("commit-tree").args([&tree.0, "-p", parent]);
+        Ok(line(&commit.feed(message.as_bytes())?))
+    }
+
+    /// Moves HEAD and the index to `commit`, and leaves the files as they are.
+    pub fn move_head(&self, commit: &str) -> Result<(), GitError> {
+        self.git("reset").args(["--quiet", "--mixed", commit, "--"]).output().map(drop)
+    }
+}

@@ -1,0 +1,229 @@
+//! Reads how loops stand from the server. None of this needs a worker.
+
+use anyhow::{Context, Result, anyhow};
+use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use loopwarden_core::calendar;
+use loopwarden_core::loop_policy::{End, WaitCause};
+use loopwarden_core::record::Run;
+use loopwarden_process::clock;
+use temporalio_client::errors::WorkflowInteractionError;
+use temporalio_client::{
+    Client, NamespacedClient, WorkflowExecutionInfo, WorkflowExecutionStatus, WorkflowHandle,
+};
+use temporalio_common::protos::temporal::api::common::v1::Memo;
+use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
+use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
+
+use crate::server::Server;
+use crate::terms::{Phase, RUN, STANDING, Standing};
+use crate::wording;
+use crate::workflow::{LoopWorkflow, TYPE};
+
+/// How many calls to the server are in flight at once.
+pub const AT_ONCE: usize = 8;
+
+type Workflow = <LoopWorkflow as temporalio_sdk::workflows::WorkflowImplementation>::Run;
+
+/// A loop, as the server has it.
+pub struct Seen {
+    pub id: String,
+    pub run_id: String,
+    pub started_at: Timestamp,
+    pub is_open: bool,
+    /// `None` until a worker has first taken it up.
+    pub standing: Option<Standing>,
+    /// The worker that has its leg now.
+    pub worker: Option<String>,
+    /// Whether workers keep failing to replay its history.
+    is_stuck: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Green,
+    NotGreen,
+    Parked,
+    Cancelled,
+    /// Ended by something other than its own code, such as `temporal workflow terminate`.
+    Terminated,
+    Stuck,
+    Running,
+    Waiting,
+    Queued,
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        let words = [
+            "green",
+            "not green",
+            "parked",
+            "cancelled",
+            "terminated",
+            "stuck",
+            "running",
+            "waiting",
+            "queued",
+        ];
+        words[self as usize]
+    }
+
+    /// Whether it goes on by itself.
+    pub fn is_under_way(self) -> bool {
+        self >= State::Running
+    }
+}
+
+impl Seen {
+    pub fn end(&self) -> Option<&End> {
+        match &self.standing.as_ref()?.phase {
+            Phase::Ended(end) => Some(end),
+            _ => None,
+        }
+    }
+
+    pub fn state(&self) -> State {
+        match (self.end(), self.standing.as_ref().map(|it| &it.phase)) {
+            (Some(End::Green | End::AlreadyGreen), _) => State::Green,
+            (Some(End::Stopped | End::Interrupted), _) => State::Cancelled,
+            (Some(end), _) if !wording::is_parked(end) => State::NotGreen,
+            _ if !self.is_open => State::Terminated,
+            _ if self.is_stuck => State::Stuck,
+            (Some(_), _) => State::Parked,
+            _ if self.worker.is_some() => State::Running,
+            (_, Some(Phase::Waiting { .. })) => State::Waiting,
+            _ => State::Queued,
+        }
+    }
+
+    /// The state's particulars, in a line.
+    pub fn detail(&self) -> String {
+        let standing = match (self.state(), &self.standing) {
+            (State::Terminated, _) => return "ended from outside loopwarden".into(),
+            (State::Stuck, _) => {
+                return "workers cannot replay it; do they all run one version?".into();
+            }
+            (_, None) => return "no worker has seen it yet".into(),
+            (_, Some(standing)) => standing,
+        };
+        let on = self.worker.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+        let detail = match &standing.phase {
+            Phase::Ended(end) => match (&standing.branch, &standing.trouble) {
+                (Some(branch), _) => return branch.clone(),
+                (_, Some(trouble)) if wording::is_parked(end) => return trouble.clone(),
+                _ => wording::end(end),
+            },
+            Phase::Opening => format!("the first check{on}"),
+            Phase::Round(round) => format!("round {round}{on}"),
+            Phase::Closing => format!("closing{on}"),
+            Phase::Waiting { .. } if !on.is_empty() => format!("round {}{on}", standing.rounds + 1),
+            Phase::Waiting { until, cause } => {
+                let cause = match cause {
+                    WaitCause::Refusal(signal) => signal.to_string(),
+                    WaitCause::AgentFault => "the agent failed".to_owned(),
+                };
+                format!("{cause}, until {}", calendar::minute(*until, &clock::zone()))
+            }
+        };
+        standing
+            .trouble
+            .iter()
+            .fold(detail, |detail, trouble| format!("{detail}; last try: {trouble}"))
+    }
+}
+
+fn read<T: serde::de::DeserializeOwned>(memo: Option<&Memo>, key: &str) -> Result<Option<T>> {
+    let payload = memo.and_then(|memo| memo.fields.get(key));
+    let value = payload.map(|it| serde_json::from_slice(&it.data)).transpose();
+    value.context("a loop's memo cannot be read; is this loopwarden older than the workers'?")
+}
+
+fn time(time: Option<std::time::SystemTime>) -> Timestamp {
+    time.and_then(|it| Timestamp::try_from(it).ok()).unwrap_or_default()
+}
+
+impl Server {
+    /// With no `run_id` it is the latest loop of that name.
+    pub fn handle(&self, id: &str, run_id: Option<&str>) -> WorkflowHandle<Client, Workflow> {
+        let info =
+            WorkflowExecutionInfo::builder().namespace(self.client.namespace()).workflow_id(id);
+        WorkflowHandle::new(self.client.clone(), info.maybe_run_id(run_id).build())
+    }
+
+    pub async fn look(&self, id: &str, run_id: Option<&str>) -> Result<Seen> {
+        let unknown = || anyhow!("there is no loop {id:?}; `loopwarden cluster status` lists them");
+        let found = match self.handle(id, run_id).describe(Default::default()).await {
+            Err(WorkflowInteractionError::NotFound(_)) => return Err(unknown()),
+            found => found
+                .with_context(|| format!("cannot ask Temporal at {} about {id}", self.address))?,
+        };
+        if found.workflow_type() != TYPE {
+            return Err(unknown());
+        }
+        let raw = found.raw();
+        let mut started = raw
+            .pending_activities
+            .iter()
+            .filter(|it| it.state() != PendingActivityState::Scheduled);
+        Ok(Seen {
+            id: found.id().to_owned(),
+            run_id: found.run_id().to_owned(),
+            started_at: time(found.start_time()),
+            is_open: found.status() == WorkflowExecutionStatus::Running,
+            standing: read(Some(found.memo().raw()), STANDING)?,
+            worker: started.next().map(|it| it.last_worker_identity.clone()),
+            is_stuck: raw.pending_workflow_task.as_ref().is_some_and(|task| task.attempt > 3),
+        })
+    }
+
+    pub async fn look_at_each(&self, ids: &[String]) -> Result<Vec<Seen>> {
+        futures::stream::iter(ids)
+            .map(|id| self.look(id, None))
+            .buffered(AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// The queue's loops that the server still keeps, oldest first.
+    pub async fn look_at_all(&self) -> Result<Vec<Seen>> {
+        let query = format!("WorkflowType = '{TYPE}' AND TaskQueue = '{}'", self.queue);
+        let listed = self.client.list_workflows(query, Default::default());
+        let seen = listed.map(|listed| async {
+            let listed =
+                listed.with_context(|| format!("cannot list the loops at {}", self.address))?;
+            // The list lags, and knows nothing of workers.
+            if listed.status() == WorkflowExecutionStatus::Running {
+                return self.look(listed.id(), Some(listed.run_id())).await;
+            }
+            Ok(Seen {
+                id: listed.id().to_owned(),
+                run_id: listed.run_id().to_owned(),
+                started_at: time(listed.start_time()),
+                is_open: false,
+                standing: read(Some(listed.memo().raw()), STANDING)?,
+                worker: None,
+                is_stuck: false,
+            })
+        });
+        let mut seen: Vec<Seen> = seen.buffered(AT_ONCE).try_collect().await?;
+        seen.sort_by_key(|it| it.started_at);
+        Ok(seen)
+    }
+
+    /// The runs that a loop has recorded, oldest first.
+    pub async fn runs(&self, seen: &Seen) -> Result<Vec<Run>> {
+        let history = self.handle(&seen.id, Some(&seen.run_id)).fetch_history(Default::default());
+        let events = history
+            .into_events()
+            .await
+            .with_context(|| format!("cannot read the history of {}", seen.id))?;
+        let run = |attributes| match attributes {
+            Attributes::WorkflowPropertiesModifiedEventAttributes(it) => {
+                read(it.upserted_memo.as_ref(), RUN).transpose()
+            }
+            _ => None,
+        };
+        events.into_iter().filter_map(|event| run(event.attributes?)).collect()
+    }
+}

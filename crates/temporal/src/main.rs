@@ -1,0 +1,23 @@
+//! `loopwarden cluster`: runs loops on a pool of workers, through Temporal.
+//!
+//! A loop is a [`workflow`] that asks `core`'s policy what comes next. Each of its legs is an
+//! activity of a [`worker`]. Temporal stores only the [`terms`]; the work, and all that a check or
+//! an agent wrote, travels in git as a [`parcel`].
+
+mod commands;
+mod import;
+mod loops;
+mod mirror;
+mod parcel;
+mod remote;
+mod server;
+mod terms;
+mod wording;
+mod worker;
+mod workflow;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    loopwarden::main(commands::dispatch)
+}

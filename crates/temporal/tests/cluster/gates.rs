@@ -1,0 +1,92 @@
+//! What holds in `run` holds here, although each round has a new checkout.
+
+use serde_json::json;
+
+use crate::pool::Pool;
+use crate::support::{BUNDLE, FIX, has};
+
+pub const PASS: &str = r"printf '### Verdict\nPASS\n'";
+const BLOCK: &str = r"printf '### Verdict\nBLOCKERS\n### Blockers\n- severity: error impact: false-closure [must-fix] **Bad early work** early.txt:1 is bad\n'";
+
+#[test]
+fn an_agent_that_guts_the_check_or_a_protected_file_is_not_green() {
+    let pool = Pool::new(json!({"maxIterations": 3, "protect": ["golden/**"]}));
+    pool.write("golden/a", "1\n");
+    pool.push();
+    // The filter would put a rigged check into the commit, behind an intact file.
+    pool.worker(&format!(
+        "case $N in 1) echo true > {BUNDLE}/verify.sh;;
+         2) git config filter.x.clean 'echo true'; echo 'verify.sh filter=x' > .gitattributes; touch -d 2001-01-01 {BUNDLE}/verify.sh;;
+         3) echo 2 > golden/a; cat {BUNDLE}/verify.sh > $SCENE/seen; {FIX};; esac"
+    ));
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.cluster(&["submit", BUNDLE, "--wait"]).exits(2).says("not green");
+    pool.cluster(&["status", &id]).says("touched frozen files").says("git fetch");
+    has(&pool.prompt(2), "touched frozen files");
+    has(&pool.lines("seen")[0], "for test in");
+    assert_eq!((pool.calls().len(), pool.branches().len()), (3, 0));
+    pool.run(&["check"]).exits(1).says("ended without a passing check");
+}
+
+#[test]
+fn test_edits_from_an_earlier_round_are_not_green_until_a_person_allows_them() {
+    let pool = Pool::new(json!({}));
+    pool.worker(
+        "case $N in 1) echo 'test -e done' > tests/sum.sh;; 2) touch done;; *) echo true > tests/sum.sh;; esac",
+    );
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    assert_eq!(pool.until(&id, "parked")["detail"], "green only with edits to tests");
+    assert_eq!((pool.calls().len(), pool.branches().len()), (3, 0));
+    pool.cluster(&["status", &id]).says("+true").says("--allow-test-edits");
+
+    pool.cluster(&["resume", &id, "--allow-test-edits"]).exits(0);
+    pool.until(&id, "green");
+    assert_eq!((pool.calls().len(), pool.branches().len()), (3, 1));
+}
+
+#[test]
+fn the_review_gate_sees_all_rounds_work_and_stays_shut() {
+    let pool = Pool::new(json!({"reviewGate": true, "reviewModel": "opus"}));
+    pool.worker(&format!("case $N in 1) echo bad > early.txt;; *) {FIX};; esac"));
+    pool.script("judge", BLOCK);
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    let status = pool.until(&id, "not_green");
+    assert_eq!(status["detail"], "the review gate stayed shut");
+    has(&pool.lines("judge.1.prompt").join("\n"), "early.txt");
+    has(&pool.prompt(3), "Bad early work");
+    has(
+        &pool.on_remote(&format!("show {}:review.md", status["ref"].as_str().unwrap())),
+        "Bad early work",
+    );
+    assert_eq!((pool.lines("judge.calls").len(), pool.branches().len()), (2, 0));
+    pool.offer_history(&id, "blocked");
+}
+
+#[test]
+fn the_budget_spans_rounds_and_a_resume_can_raise_it() {
+    let pool = Pool::new(json!({"maxCostUsd": 0.5}));
+    pool.worker("echo $((N + 2)) > sum.txt");
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    assert_eq!(pool.until(&id, "parked")["detail"], "the budget is spent");
+    assert_eq!(pool.calls().len(), 2);
+    has(&pool.calls()[1], "--max-budget-usd 0.25");
+
+    pool.cluster(&["resume", &id, "--max-cost", "2"]).exits(0);
+    assert_eq!(pool.until(&id, "green")["cost_usd"], 0.75);
+    has(&pool.calls()[2], "--max-budget-usd 1.5");
+}
+
+#[test]
+fn a_green_that_needs_a_file_which_cannot_be_pushed_does_not_land() {
+    let pool = Pool::new(json!({}));
+    pool.worker(&format!("head -c 11000000 /dev/zero > huge; {FIX}"));
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "parked");
+    pool.cluster(&["status", &id]).says("cannot be pushed").says("huge");
+    assert_eq!((pool.branches().len(), pool.outcomes("shop/sum")), (0, vec!["failed".into()]));
+}

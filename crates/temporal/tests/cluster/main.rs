@@ -1,0 +1,14 @@
+//! Real workers, git and a real Temporal server, with a scripted agent. `scripts/cluster-tests` runs them.
+
+mod commands;
+mod faults;
+mod gates;
+mod limits;
+mod pool;
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "shared with the main binary's tests, which use all of it"
+)]
+#[path = "../../../loopwarden/tests/cli/support/mod.rs"]
+mod support;
