@@ -68,6 +68,8 @@ pub struct Carry {
     saved: Saved,
     latest: Latest,
     pub work: Option<Work>,
+    /// Whether an agent has had its hands on the work. A stopped or refused try takes no round.
+    pub was_played: bool,
     /// Files from the bundle's folder, by their names.
     #[serde(skip)]
     pub exports: BTreeMap<String, String>,
@@ -209,6 +211,11 @@ impl Session<'_> {
         self.lay_over(&carry, repository)?;
         let own_checkpoints = self.site.checkpoints().len();
 
+        let was_played = carry.was_played || matches!(task, Task::Round { .. });
+        if task == Task::Open && was_played {
+            // The first check tells an agent's work by this count. The driver keeps its own.
+            self.saved.policy.rounds = self.saved.policy.rounds.max(1);
+        }
         let limits = self.limits()?;
         self.bundle.settings.max_wait = limits.max_wait.min(LONGEST_WAIT);
         let (mut answer, mut run) = match task {
@@ -249,6 +256,7 @@ impl Session<'_> {
         let carry = Carry {
             exports: exports_of(self.context.request),
             work: Some(Work { tree: last.tree, head, commit }),
+            was_played,
             saved: self.saved,
             latest: self.latest,
         };

@@ -64,7 +64,7 @@ fn run_in_a_checkout(machine: &Machine, this: &Try) -> Result<Receipt> {
         return Ok(receipt);
     }
     if let (Task::Close(end), Some(work)) = (task, &done.carry.work)
-        && (*end == End::Green || *end == End::AlreadyGreen && policy.rounds > 0)
+        && (*end == End::Green || *end == End::AlreadyGreen && done.carry.was_played)
     {
         receipt.branch = Some(land(&checkout, this, &work.commit)?);
     }

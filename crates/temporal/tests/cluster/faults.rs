@@ -205,3 +205,24 @@ fn green_work_that_cannot_land_parks_and_lands_on_resume() {
     pool.until(&id, "green");
     assert_eq!((pool.calls().len(), pool.branches().len()), (1, 1));
 }
+
+#[test]
+fn work_of_a_stopped_try_lands_although_it_took_no_round() {
+    let pool = Pool::new(json!({}));
+    pool.worker(&format!(
+        "case $N in 1) {FIX}; hang;; *) refuse authentication_failed 'Invalid API key';; esac"
+    ));
+    let first = pool.start("a");
+    let id = pool.submit(&["--skip-if-green"]);
+    pool.until_hanging();
+    signal(&first, Signal::TERM);
+    pool.until_logged("a", "Draining");
+    assert_eq!(first.stop(Signal::TERM), Some(0));
+
+    let _second = pool.start("b");
+    assert_eq!(pool.until(&id, "parked")["rounds"], 0);
+    pool.cluster(&["resume", &id]).exits(0);
+    assert_eq!(pool.until(&id, "green")["branch"], format!("loopwarden/{id}"));
+    assert_eq!(pool.on_remote(&format!("show loopwarden/{id}:sum.txt")), "5");
+    assert_eq!(pool.calls().len(), 2);
+}
