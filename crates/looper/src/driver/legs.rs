@@ -120,6 +120,17 @@ impl Carry {
     }
 }
 
+impl Work {
+    /// No work yet: the commit that the user named.
+    fn at_head(repository: &Repository) -> Result<Work> {
+        let (Some(head), Some(tree)) = (repository.resolve("HEAD"), repository.tree_of("HEAD"))
+        else {
+            return Err(Error::Input("the checkout has no commit".into()));
+        };
+        Ok(Work { tree, commit: head.clone(), head })
+    }
+}
+
 impl Leg<'_> {
     pub fn run(self, task: &Task, observe: &mut dyn FnMut(Event)) -> Result<Done> {
         let (request, host, store) = (self.request, self.host, self.host.store);
@@ -202,6 +213,10 @@ impl Session<'_> {
         if let Task::Round { deadline, .. } = task {
             self.standard.deadline = deadline;
         }
+        let earlier = match &carry.work {
+            Some(work) => work.clone(),
+            None => Work::at_head(repository)?,
+        };
         let (end, services) = self.set_up()?;
         if let Some(end) = end {
             (carry.latest, carry.exports) = (self.latest, exports_of(self.context.request));
@@ -225,8 +240,15 @@ impl Session<'_> {
         drop(services);
         let tamperings = self.site.tamperings(&self.standard.frozen)?;
         self.site.undo(&tamperings, "end-undone", None)?;
-        let last =
+        let mut last =
             self.checkpoint("work")?.ok_or_else(|| Error::Input("the checkout is gone".into()))?;
+        if let Some(snapshots) = self.site.snapshots.as_ref().filter(|_| !last.left_out.is_empty())
+        {
+            // A snapshot drops a changed file that it cannot hold, which a commit would delete.
+            let mut dropped = repository.changes(&earlier.tree, &last.tree)?;
+            dropped.retain(|change| change.after.is_none() && last.left_out.contains(&change.path));
+            last.tree = snapshots.reverted(&last.tree, &dropped)?;
+        }
 
         let stranded: Vec<_> = last
             .left_out

@@ -90,3 +90,15 @@ fn a_green_that_needs_a_file_which_cannot_be_pushed_does_not_land() {
     pool.cluster(&["status", &id]).says("cannot be pushed").says("huge");
     assert_eq!((pool.branches().len(), pool.outcomes("shop/sum")), (0, vec!["failed".into()]));
 }
+
+#[test]
+fn a_huge_file_that_a_red_round_changed_is_not_deleted_on_the_branch() {
+    let pool = Pool::new(json!({}));
+    pool.sh("head -c 11000000 /dev/zero > huge");
+    pool.push();
+    pool.worker(&format!("case $N in 1) echo row >> huge;; *) {FIX};; esac"));
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "green");
+    assert_eq!(pool.on_remote(&format!("diff --name-only main loopwarden/{id}")), "sum.txt");
+}
