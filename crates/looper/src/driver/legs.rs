@@ -267,7 +267,8 @@ impl Session<'_> {
             true => self.commit_message(),
             false => format!("Unverified work on {}\n", self.context.request.name()),
         };
-        let head = last.head.commit.ok_or_else(|| Error::Input("the agent left no HEAD".into()))?;
+        // An agent may leave HEAD on a branch that has no commit yet.
+        let head = last.head.commit.unwrap_or(earlier.head);
         let commit = match repository.tree_of(&head).as_ref() == Some(&last.tree) {
             true => head.clone(),
             false => repository.make_commit(&last.tree, &head, &message)?,

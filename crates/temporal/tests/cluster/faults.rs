@@ -226,3 +226,14 @@ fn work_of_a_stopped_try_lands_although_it_took_no_round() {
     assert_eq!(pool.on_remote(&format!("show loopwarden/{id}:sum.txt")), "5");
     assert_eq!(pool.calls().len(), 2);
 }
+
+#[test]
+fn a_round_whose_agent_leaves_no_head_is_kept() {
+    let pool = Pool::new(json!({}));
+    pool.worker(&format!("git checkout -q --orphan fresh; {FIX}"));
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "green");
+    assert_eq!(pool.on_remote(&format!("diff --name-only main...loopwarden/{id}")), "sum.txt");
+    assert_eq!(pool.calls().len(), 1);
+}
