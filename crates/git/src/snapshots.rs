@@ -169,11 +169,20 @@ impl Snapshots {
 
     /// The ignored files, except those in folders that are ignored whole.
     pub fn ignored_files(&self) -> Result<Vec<PathBuf>, GitError> {
-        let listing = self
-            .git("ls-files")
-            .args(["-z", "--others", "--ignored", "--exclude-standard", "--directory"])
-            .output()?;
+        let listing = self.list_ignored()?;
         Ok(fields(&listing, 0).filter(|it| !it.ends_with(b"/")).map(path::from_bytes).collect())
+    }
+
+    /// The same, and those folders.
+    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>, GitError> {
+        let listing = self.list_ignored()?;
+        Ok(fields(&listing, 0).map(path::from_bytes).collect())
+    }
+
+    fn list_ignored(&self) -> Result<Vec<u8>, GitError> {
+        self.git("ls-files")
+            .args(["-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+            .output()
     }
 
     fn git(&self, subcommand: &'static str) -> Call {

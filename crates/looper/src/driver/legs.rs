@@ -223,6 +223,7 @@ impl Session<'_> {
             return Ok(Done::of(Answer::Ended(end), carry));
         }
         let left_out = self.site.checkpoint("prepared", None)?.map(|it| it.left_out);
+        let ignored = self.ignored()?;
         self.lay_over(&carry, repository)?;
         let own_checkpoints = self.site.checkpoints().len();
 
@@ -236,6 +237,10 @@ impl Session<'_> {
         let (mut answer, mut run) = match task {
             Task::Round { allowance, .. } => self.play_leg(allowance)?,
             _ => self.open_leg(limits)?,
+        };
+        let missed = match was_played && answer.is_green() {
+            true => self.missed_once_deleted(&ignored)?,
+            false => Vec::new(),
         };
         drop(services);
         let tamperings = self.site.tamperings(&self.standard.frozen)?;
@@ -255,13 +260,19 @@ impl Session<'_> {
             .iter()
             .filter(|it| !left_out.iter().flatten().any(|known| known == *it))
             .collect();
-        if answer.is_green() && !stranded.is_empty() {
+        if answer.is_green() && !(stranded.is_empty() && missed.is_empty()) {
             answer.withhold_green();
             run.iter_mut().for_each(|run| run.outcome = Outcome::Failed);
-            self.latest.fault = Some(format!(
-                "the work needs files that cannot be pushed (over 10 MiB, unreadable, or repositories): {}",
-                list(stranded.iter().map(|path| path.display()))
-            ));
+            self.latest.fault = Some(match missed.is_empty() {
+                true => format!(
+                    "the work needs files that cannot be pushed (over 10 MiB, unreadable, or repositories): {}",
+                    list(stranded.iter().map(|path| path.display()))
+                ),
+                false => format!(
+                    "the work was not green without files that git ignores (stop ignoring them, or have setup make them): {}",
+                    list(missed.iter().map(|path| path.display()))
+                ),
+            });
         }
         let message = match answer.is_green() {
             true => self.commit_message(),

@@ -1,6 +1,7 @@
 //! Runs a loop on this machine, from taking the work tree to telling people.
 
 mod closing;
+mod ignored;
 pub mod legs;
 mod opening;
 mod recording;

@@ -102,3 +102,32 @@ fn a_huge_file_that_a_red_round_changed_is_not_deleted_on_the_branch() {
     pool.until(&id, "green");
     assert_eq!(pool.on_remote(&format!("diff --name-only main loopwarden/{id}")), "sum.txt");
 }
+
+#[test]
+fn a_green_that_needs_an_ignored_file_does_not_land() {
+    let pool = Pool::new(json!({}));
+    pool.write(".gitignore", "lib/\n")
+        .bundle_checking("grep -q 5 lib/sum.txt || exit 1", json!({}));
+    pool.push();
+    pool.worker("mkdir -p lib; echo 5 > lib/sum.txt");
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "parked");
+    pool.cluster(&["status", &id]).says("files that git ignores").says("lib/");
+    assert_eq!((pool.calls().len(), pool.branches().len()), (1, 0));
+}
+
+#[test]
+fn ignored_files_of_setup_and_of_the_check_do_not_stop_a_green() {
+    let pool = Pool::new(json!({}));
+    pool.write(".gitignore", "deps/\nbuild/\n").bundle_checking(
+        "[ -e deps/a ] && mkdir -p build && cp sum.txt build && grep -q 5 build/sum.txt",
+        json!({"setup": "mkdir deps; touch deps/a"}),
+    );
+    pool.push();
+    pool.worker(FIX);
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "green");
+    assert_eq!(pool.on_remote(&format!("diff --name-only main loopwarden/{id}")), "sum.txt");
+}
