@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use loopwarden_core::loop_policy::End;
+use loopwarden_core::record::StepKind;
 use loopwarden_core::text;
 use loopwarden_store::LoopStatus;
 use serde::Deserialize;
@@ -11,7 +12,8 @@ use crate::bundle::layers::{Layers, Rank};
 use crate::bundle::{Entry, Member, Profile, Request, Source, document, keys};
 use crate::driver::work_tree::WorkTree;
 use crate::driver::{self, Choices};
-use crate::exports::{FAILURE_CONTEXT, note_failed_probe};
+use crate::exports::{Exports, FAILURE_CONTEXT, note_failed_probe};
+use crate::gate::{Check, Class};
 use crate::people::{People, Reach};
 use crate::prompt::fenced;
 use crate::{Error, Event, Host, Result, Summary};
@@ -247,7 +249,45 @@ impl Batch<'_> {
                 return Ok((summary.end, reason));
             }
         }
-        Ok((End::Green, format!("All {} passed.", text::count(members.len(), "loop"))))
+        let (all, broken) = (text::count(members.len(), "loop"), self.broken_since(members)?);
+        if broken.is_empty() {
+            return Ok((End::Green, format!("All {all} passed.")));
+        }
+        let broken = crate::list(broken);
+        Ok((End::Green, format!("All {all} passed in turn, but now the check of {broken} fails.")))
+    }
+
+    /// The loops whose check fails after a later loop's work. That does not fail the batch, since
+    /// one loop may be meant to undo what another checks, such as that a new test is still red.
+    fn broken_since(&mut self, members: &[Request]) -> Result<Vec<String>> {
+        let last_work = self.done.iter().rposition(|it| it.end != End::AlreadyGreen).unwrap_or(0);
+        let (supervisor, mut broken) = (self.host.supervisor(), Vec::new());
+        for member in &members[..last_work] {
+            let (name, settings) = (member.name(), member.load()?.settings);
+            // What `setup` started has ended with its loop.
+            let check = settings.setup.is_none().then(|| {
+                let logs = Exports::in_place(member.folder().unwrap_or_default(), &settings).logs();
+                let (command, timeout) = (&settings.verify, settings.verify_timeout);
+                let stem = logs.join("after-batch");
+                Check::run(&supervisor, StepKind::Verify, command, &member.root, timeout, &stem)
+            });
+            (self.observe)(
+                match check.filter(|it| it.class != Class::Env && !it.was_interrupted()) {
+                    Some(check) if check.class == Class::Ok => continue,
+                    Some(check) => {
+                        broken.push(name.clone());
+                        let cause = check.headline().unwrap_or_else(|| check.reason());
+                        Event::Warning(format!(
+                            "a later loop's work broke the check of {name}: {cause}"
+                        ))
+                    }
+                    None => {
+                        Event::Note(format!("{name} was not checked again after the later loops."))
+                    }
+                },
+            );
+        }
+        Ok(broken)
     }
 
     fn probe_and_fix(

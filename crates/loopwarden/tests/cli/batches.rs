@@ -92,3 +92,15 @@ fn a_stop_during_a_loops_last_round_stops_the_batch() {
     sandbox.worker("touch b").run(&["batch", BATCH]).exits(0);
     assert_eq!(sandbox.calls().len(), 2);
 }
+
+#[test]
+fn a_later_loop_that_breaks_an_earlier_check_is_named_in_the_end() {
+    for (second, reason) in [
+        ("touch b", "All 2 loops passed."),
+        ("mv a b", "All 2 loops passed in turn, but now the check of .cursor/loops/a fails."),
+    ] {
+        let sandbox = batch(json!({"loops": ["a", "b"]}));
+        sandbox.worker(&format!("if [ $N = 1 ]; then touch a; else {second}; fi"));
+        assert_eq!(sandbox.run(&["batch", BATCH]).exits(0).done()["reason"], reason);
+    }
+}
