@@ -75,6 +75,12 @@ pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
+/// A cap as typed in a flag, with or without `$`.
+pub fn parse_cap(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    amount.filter(|it| it.is_finite() && *it > 0.0).ok_or("a cap is a number of dollars above 0")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -53,7 +53,7 @@ pub struct Overrides {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     pub max_iterations: Option<u32>,
     /// The most that each loop may spend, in dollars
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = loopwarden_core::usage::parse_cap)]
     pub max_cost: Option<f64>,
     /// The longest wait for a usage limit
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
@@ -147,11 +147,6 @@ pub enum Phase {
 /// The memo's keys: the standing, and the latest run, whose every value stays in the history.
 pub const STANDING: &str = "standing";
 pub const RUN: &str = "run";
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim_start_matches('$').parse::<f64>().ok();
-    amount.filter(|it| it.is_finite() && *it > 0.0).ok_or("give an amount above 0, such as 2.50")
-}
 
 impl Overrides {
     /// These, with `later` on top.

@@ -164,7 +164,9 @@ impl People {
                 return;
             }
         }
-        let record = done_record(bundle, is_batch, result.as_ref().map_err(ToString::to_string));
+        let mut record =
+            done_record(bundle, is_batch, result.as_ref().map_err(ToString::to_string));
+        record["reason"] = self.hide(record["reason"].as_str().unwrap_or_default()).into();
         if self.reach.completion_signal {
             observe(Event::Done(format!("AGENT_LOOP_DONE {record}")));
         }

@@ -122,14 +122,14 @@ impl People {
         observe: &mut dyn FnMut(Event),
     ) {
         let complete = record["complete"] == true;
-        let reason = self.hide(record["reason"].as_str().unwrap_or_default());
+        let reason = record["reason"].as_str().unwrap_or_default().to_owned();
         let report = summary
             .map_or_else(|| format!("Could not run: {reason}"), |it| self.hide(&it.short_report()));
         let run_report = record
             .as_object_mut()
             .and_then(|fields| fields.shift_remove("runReport"))
             .unwrap_or_default();
-        (record["reason"], record["report"]) = (reason.into(), report.as_str().into());
+        record["report"] = report.as_str().into();
         if let Some(packs) = summary.map(|it| it.export_packs.join(",")).filter(|it| !it.is_empty())
         {
             record["exportPack"] = packs.into();

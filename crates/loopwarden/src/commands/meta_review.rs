@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use loopwarden_core::usage::parse_cap;
 use loopwarden_looper::bundle::{Entry, Profile, Settings, Trust};
 use loopwarden_looper::people::{People, Reason};
 use loopwarden_looper::review::meta;
@@ -40,6 +41,9 @@ pub struct Args {
     /// The judge's model [default: the runtime's usual judge]
     #[arg(long, value_name = "NAME")]
     review_model: Option<String>,
+    /// The most to spend, in dollars
+    #[arg(long, value_name = "USD", value_parser = parse_cap)]
+    max_cost: Option<f64>,
     /// The project [default: the current directory]
     #[arg(long, value_name = "PATH")]
     repo_root: Option<PathBuf>,
@@ -51,7 +55,9 @@ pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let (config, store, root) =
         (home.config()?, home.store()?, project_root(args.repo_root.as_deref())?);
     let host = config.host(&store, Interrupt::on_signals()?, false)?;
-    let judge = named_judge(args.review_runtime.as_deref(), args.review_model, false, &host)?;
+    let (runtime, capped) = (args.review_runtime.as_deref(), args.max_cost.is_some());
+    let judge = named_judge(runtime, args.review_model, capped, &host)?;
+    let settings = Settings { max_cost_usd: args.max_cost, ..Settings::default() };
     let file =
         args.output.unwrap_or_else(|| args.out_dir.unwrap_or_default().join("meta-review.md"));
     // Found out now, a folder that cannot be written costs nothing.
@@ -60,7 +66,7 @@ pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         .with_context(|| format!("cannot write {}", file.display()))?;
     let mut progress = Progress::new(args.verbose, &host.interrupt);
     let observe = &mut |event| progress.show(event);
-    let review = meta::run(&root, &args.paths, &judge, &Settings::default(), &host, observe)?;
+    let review = meta::run(&root, &args.paths, &judge, &settings, &host, observe)?;
     if let Err(error) = std::fs::write(&file, &review.document) {
         output::result(&review.document)?;
         anyhow::bail!("cannot write {}: {error}; the review is printed above", file.display());

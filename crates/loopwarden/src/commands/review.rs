@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use loopwarden_core::text::count;
-use loopwarden_looper::bundle::{Request, Settings, Source};
+use loopwarden_core::usage::parse_cap;
+use loopwarden_looper::bundle::{Entry, Request, Settings, Source};
 use loopwarden_looper::review::Review;
 use loopwarden_looper::review::standalone::{Commits, Prepared, named_judge};
 use loopwarden_looper::{Event, Host};
@@ -37,6 +38,9 @@ pub struct Args {
     /// How many of its latest wakes
     #[arg(long, value_name = "N", default_value_t = 10, requires = "job", value_parser = clap::value_parser!(u32).range(1..=1000))]
     wakes: u32,
+    /// The most to spend, in dollars [default: the bundle's maxCostUsd]
+    #[arg(long, value_name = "USD", value_parser = parse_cap)]
+    max_cost: Option<f64>,
     /// The project [default: the current directory]
     #[arg(long, value_name = "PATH")]
     repo_root: Option<PathBuf>,
@@ -64,7 +68,10 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
                 project_root(args.repo_root.as_deref())?,
                 Source::Folder(folder.unwrap_or_default()),
             );
-            let request = Request { flags: args.judges.flags(), ..request };
+            let mut request = Request { flags: args.judges.flags(), ..request };
+            request
+                .flags
+                .extend(args.max_cost.map(|it| Entry::flag("--max-cost", "maxCostUsd", it)));
             let prepared = Prepared::new(&request, &host)?;
             observe(Event::Note(format!(
                 "{} reviews the work since {}.",
@@ -134,7 +141,7 @@ fn of_job(
     let judge = named_judge(
         args.judges.review_runtime.as_deref(),
         args.judges.review_model.clone(),
-        false,
+        args.max_cost.is_some(),
         host,
     )?;
     observe(Event::Note(format!(
@@ -142,5 +149,6 @@ fn of_job(
         count(wakes.len() - first, "wake")
     )));
     let commits = Commits { job, root: &latest.directory, from: &from, to };
-    Ok(Some(commits.review(judge, &Settings::default(), host, observe)?))
+    let settings = Settings { max_cost_usd: args.max_cost, ..Settings::default() };
+    Ok(Some(commits.review(judge, &settings, host, observe)?))
 }

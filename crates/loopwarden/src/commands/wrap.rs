@@ -89,7 +89,7 @@ impl CadenceFlags {
 }
 
 fn dollars(text: &str) -> Result<Dollars, &'static str> {
-    text.trim().trim_start_matches('$').parse().unwrap_or(f64::NAN).try_into()
+    loopwarden_core::usage::parse_cap(text).map(Dollars)
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {

@@ -19,7 +19,7 @@ fn checking() -> Vec<Case> {
     let (none, once) = (|| json!({}), || json!({"maxIterations": 1}));
     let skill = json!({"verifyMode": "skill", "verifySkill": "a/SKILL.md", "maxIterations": 1});
     vec![
-        ("fix", none(), "verify", json!("echo $((6 * 7)); exit 75"), "42"),
+        ("fix", none(), "verify", json!("echo product $((6 * 7)); exit 75"), "product 42"),
         ("fix", none(), "finalVerify", json!("touch strict"), "./strict"),
         ("fix", json!({"verifySkill": "a/SKILL.md", "maxIterations": 1}), "verifyMode", json!("skill"), "(verify skill)"),
         ("fix", skill, "verifySkill", json!("NOTES.md"), "Notes body"),

@@ -144,6 +144,8 @@ fn a_jobs_recent_commits_are_reviewed_in_a_copy() {
     let prompt = asked(&sandbox, 1);
     assert!(prompt.contains("+second") && prompt.contains("+third") && !prompt.contains("+first"));
     assert!(sandbox.exists("third"));
+    sandbox.run(&["review", "--job", "night", "--max-cost", "$0.40"]).exits(2);
+    has(&sandbox.lines("judge.calls")[1], "--max-budget-usd 0.4");
     sandbox.run(&["review", "--job", "day"]).exits(1).says("no wakes");
 }
 
@@ -156,7 +158,11 @@ fn a_meta_review_reads_many_loops_and_hands_on_its_follow_ups() {
         "judge",
         "printf '### Patterns\\nOne.\\n### HITL follow-ups\\n- Mend the check\\n'",
     );
-    sandbox.run(&["meta-review", ".cursor/loops", "--hitl"]).exits(0).says("1 follow-up");
+    sandbox
+        .run(&["meta-review", ".cursor/loops", "--hitl", "--max-cost=2"])
+        .exits(0)
+        .says("1 follow-up");
+    has(&sandbox.lines("judge.calls")[0], "--max-budget-usd 2");
     has(&asked(&sandbox, 1), "want 5, got 0");
     has(&sandbox.sh("cat meta-review.md .cursor/hitl/*"), "# HITL Check: Mend the check");
     sandbox.run(&["meta-review", "tests"]).exits(1);

@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     model: Option<String>,
     /// The most that drafting may cost, in dollars
-    #[arg(long, value_name = "USD", default_value_t = 5.0)]
+    #[arg(long, value_name = "USD", default_value_t = 5.0, value_parser = loopwarden_core::usage::parse_cap)]
     max_cost: f64,
     /// Bill an inherited API key even where there is a subscription
     #[arg(long)]
@@ -49,10 +49,6 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     ensure!(
         args.output.symlink_metadata().is_err(),
         "{file} exists; name another file with --output"
-    );
-    ensure!(
-        args.max_cost.is_finite() && args.max_cost > 0.0,
-        "--max-cost must be a number of dollars above zero"
     );
     let (config, root) = (home.config()?, project_root(args.repo_root.as_deref())?);
     let store = home.store()?;
