@@ -12,7 +12,9 @@ fn top() -> PathBuf {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = [top(), top().join("docs")].into_iter().flat_map(|it| fs::read_dir(it).unwrap());
+    let files = ["", "docs", "docs/guides"]
+        .into_iter()
+        .flat_map(|it| fs::read_dir(top().join(it)).unwrap());
     let files =
         files.map(|it| it.unwrap().path()).filter(|it| it.extension() == Some("md".as_ref()));
     files.map(|file| (file.clone(), fs::read_to_string(file).unwrap())).collect()

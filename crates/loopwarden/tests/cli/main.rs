@@ -12,6 +12,7 @@ mod dashboard;
 mod drafting;
 mod first_steps;
 mod fleet;
+mod guides;
 mod hardships;
 mod honest_green;
 mod install;

@@ -79,7 +79,9 @@ fn a_fleet_can_be_run_and_seen_from_outside_its_repository() {
     outside(&["fleet", "add", "b", "--prompt", "Go.", "--verify", "true"], "my repo").exits(0);
     outside(&["fleet", "status"], "my repo").exits(0).says("1 of 2 tasks").says(" --repo-root ");
     outside(&["fleet", "status"], "scene").exits(1).says("not in a git repository");
-    outside(&["fleet", "plan", "Do it", "--output", "new.toml"], "nowhere").exits(1).says("check --repo-root");
+    outside(&["fleet", "plan", "Do it", "--output", "new.toml"], "nowhere")
+        .exits(1)
+        .says("check --repo-root");
 }
 
 #[test]

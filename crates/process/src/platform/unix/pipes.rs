@@ -8,16 +8,22 @@ use loopwarden_core::record::Stream;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
+use crate::clock::Stopwatch;
 use crate::platform::Sink;
 
 /// A pipe's usual capacity.
 const CHUNK: usize = 64 * 1024;
+/// A flood that is read as fast as it is written costs a wake for every line. So after a read of
+/// less than `DROPLET` bytes that closely followed another, output is left to gather for a moment.
+const DROPLET: usize = 2048;
+const MOMENT: Duration = Duration::from_micros(100);
 
 #[derive(Debug)]
 pub(super) struct Pipes {
     outputs: Vec<(Stream, OwnedFd)>,
     input: Option<Feed>,
     buffer: Vec<u8>,
+    last_pump: Stopwatch,
 }
 
 #[derive(Debug)]
@@ -32,7 +38,12 @@ impl Pipes {
         rustix::io::ioctl_fionbio(&stdout, true)?;
         rustix::io::ioctl_fionbio(&stderr, true)?;
         let outputs = vec![(Stream::Stdout, stdout), (Stream::Stderr, stderr)];
-        Ok(Pipes { outputs, input: None, buffer: Vec::with_capacity(CHUNK) })
+        Ok(Pipes {
+            outputs,
+            input: None,
+            buffer: Vec::with_capacity(CHUNK),
+            last_pump: Stopwatch::start(),
+        })
     }
 
     /// Writes `bytes` to `pipe` as the child takes them, and then closes it.
@@ -48,8 +59,14 @@ impl Pipes {
         let readable: Vec<_> = outputs.chain(others.iter().copied()).collect();
         wait(&readable, self.input.as_ref().map(|feed| feed.pipe.as_fd()), patience);
         self.input.take_if(|feed| !feed.write_some());
-        let buffer = &mut self.buffer;
-        self.outputs.retain(|(stream, pipe)| read_some(pipe, buffer, *stream, sink).is_some());
+        let (buffer, mut moved) = (&mut self.buffer, 0);
+        self.outputs.retain(|(stream, pipe)| {
+            read_some(pipe, buffer, *stream, sink).inspect(|length| moved += length).is_some()
+        });
+        if (1..DROPLET).contains(&moved) && self.last_pump.elapsed() < MOMENT {
+            std::thread::sleep(MOMENT);
+        }
+        self.last_pump = Stopwatch::start();
     }
 
     /// Delivers all that has been written so far. A writer that lives on cannot prolong this.
