@@ -1,6 +1,7 @@
 //! Reads the output of a command that we did not compose: any supported agent's JSON, from any
 //! number of calls, among other text.
 
+use loopwarden_core::classify;
 use loopwarden_core::lines::Lines;
 use loopwarden_core::record::Stream;
 use loopwarden_core::usage::Usage;
@@ -90,6 +91,9 @@ impl<'a> Listener<'a> {
 
 impl Calls<'_> {
     fn line(&mut self, line: &[u8]) {
+        // As after `claude … | ts`.
+        let stamped = line.trim_ascii_end().ends_with(b"}").then(|| str::from_utf8(line).ok());
+        let line = stamped.flatten().map_or(line, |it| classify::unprefixed(it).as_bytes());
         if !line.trim_ascii_start().starts_with(b"{") {
             return;
         }

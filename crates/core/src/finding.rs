@@ -59,6 +59,8 @@ pub enum Kind {
     LoopStopped,
     /// Our own history was damaged and set aside, so jobs may have dropped out of sight.
     HistoryDamaged,
+    /// Part of `config.toml` is being ignored.
+    BadConfig,
 }
 
 /// Its name in JSON.

@@ -9,7 +9,7 @@ use crate::finding::{Answer, Finding, Kind};
 use crate::likeness::Likeness;
 use crate::record::{Outcome, Run};
 use crate::refusal::Refusal;
-use crate::{calendar, duration, lazy_regex, text};
+use crate::{calendar, classify, duration, lazy_regex, text};
 
 /// Output shorter than this, in characters, is too little to call a repeat.
 pub const SHORTEST_REPEAT: u64 = 60;
@@ -22,12 +22,21 @@ lazy_regex! {
         r"(?i)^\W*((api |execution |fatal |uncaught |unhandled )?error|fatal|panic|[\w.]+(error|exception))(:| -|$)",
         r"|: (command )?not found$|: (permission denied|no such file or directory)$|^keyboardinterrupt$",
         r"|^(killed|terminated|aborted|segmentation fault)( ?[:(].*)?$|\d+ (killed|segmentation fault) ",
+        // How agent CLIs give up before their first request.
+        r"|^(request|connection) (timed out|error)\.?$|^--[\w-]+ cannot be used |^not inside a trusted directory",
+        r"|^there's an issue with the selected model|^(unknown|unrecognized) (option|arguments?|flag|command)\b",
     );
 }
 
 /// Whether a line is what a program says as it dies.
 pub fn is_bare_error(line: &[u8]) -> bool {
     BARE_ERROR.is_match(line)
+}
+
+/// The bare error that ends `output`, before any stack trace and a script's signing off.
+pub fn dying_words(output: &str) -> Option<&str> {
+    let telling = |line: &&str| is_bare_error(line.as_bytes()) || !classify::is_trailer(line);
+    output.lines().rfind(telling).filter(|line| is_bare_error(line.as_bytes()))
 }
 
 /// How long a run took, if both its ends are known.

@@ -10,6 +10,9 @@ use crate::path::StoredPath;
 use crate::record::Run;
 use crate::usage::Usage;
 
+/// With more output than this, an error near the end may only be part of a report.
+const LITTLE_OUTPUT: u64 = 1000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Wake {
@@ -51,6 +54,12 @@ impl Run {
         let queue = self.wake.as_ref().and_then(|it| Some(it.queue_after? < it.queue_before?));
         let counts = [self.progress.commits, self.progress.files_changed];
         counts.into_iter().flatten().map(|count| count > 0).chain(queue).max()
+    }
+
+    /// Whether a wake printed little and changed nothing, as one does whose agent never got to work.
+    pub fn did_next_to_nothing(&self) -> bool {
+        let bytes = self.wake.as_ref().and_then(|wake| wake.output_bytes);
+        bytes.is_some_and(|bytes| bytes <= LITTLE_OUTPUT) && self.had_effect() != Some(true)
     }
 
     /// Whether the run is known to have left nothing to do.

@@ -64,7 +64,8 @@ impl Repository {
         mark: &Mark,
         counts: &dyn Fn(&Path) -> bool,
     ) -> Result<Effects, GitError> {
-        let (listing, uncommitted) = overlap(|| self.log_since(mark), || self.uncommitted());
+        let (listing, uncommitted) =
+            overlap(|| self.log_since(mark, &["--branches", "HEAD"]), || self.uncommitted());
         let (head, mut changed) = uncommitted?;
         for (path, before) in &mark.uncommitted {
             if is_unchanged(&self.top().join(path), before.as_ref()) {
@@ -74,8 +75,12 @@ impl Repository {
             }
         }
         changed.retain(|path| counts(path));
-        let mut commits = 0;
-        for mut files in self.commits_since(mark, head.as_deref(), &listing?)? {
+        let (mut commits, mut listing) = (0, listing?);
+        // An agent that opens a pull request may leave nothing behind but what it pushed.
+        if listing.is_empty() && changed.is_empty() && self.has_remote()? {
+            listing = self.pushed_since(mark)?;
+        }
+        for mut files in self.commits_since(mark, head.as_deref(), &listing)? {
             files.retain(|path| counts(path));
             commits += u32::from(!files.is_empty());
             changed.extend(files);
@@ -123,14 +128,26 @@ impl Repository {
         Ok((head.map(line).filter(|id| !id.starts_with('(')), paths.collect()))
     }
 
-    /// The commits that HEAD and the local branches have gained since `mark`, with their files.
-    fn log_since(&self, mark: &Mark) -> Result<Vec<u8>, GitError> {
+    /// As [`Repository::log_since`], of what has been pushed from here.
+    fn pushed_since(&self, mark: &Mark) -> Result<Vec<u8>, GitError> {
+        let pushes = (self.git("log"))
+            .args(["--walk-reflogs", "--grep-reflog=^update by push", "--no-show-signature"])
+            .args([format!("--max-age={}", mark.at.as_second())])
+            .args(["--format=%H", "--max-count=100", "--remotes", "--"])
+            .output()?;
+        let pushes = line(&pushes);
+        let tips: Vec<_> = pushes.lines().collect();
+        if tips.is_empty() { Ok(Vec::new()) } else { self.log_since(mark, &tips) }
+    }
+
+    /// The commits that `tips` have gained since `mark`, with their files.
+    fn log_since(&self, mark: &Mark, tips: &[&str]) -> Result<Vec<u8>, GitError> {
         (self.git("log"))
             .args(["-z", "--name-only", "--no-renames", "--no-merges", "--root"])
             .args(["--no-show-signature", "--format=%x01%at %H %P"])
             .args([format!("--max-age={}", mark.at.as_second())])
             .args(mark.head.iter().map(|before| format!("^{before}")))
-            .args(["--branches", "--ignore-missing", "HEAD", "--"])
+            .args(["--ignore-missing"].iter().chain(tips).chain(&["--"]))
             .output()
     }
 

@@ -56,6 +56,18 @@ impl Home {
         }
     }
 
+    /// For work that nobody is watching: the settings that are sound, and the fault in the rest.
+    pub fn sound_config(&self) -> Result<(Config, Settings, Option<anyhow::Error>)> {
+        let with_settings = |config: Config| anyhow::Ok((self.monitor_settings(&config)?, config));
+        let fault = match self.config().and_then(with_settings) {
+            Ok((settings, config)) => return Ok((config, settings, None)),
+            Err(fault) => fault,
+        };
+        let sound = self.config_file().ok().and_then(|file| Config::salvage(&file));
+        let (settings, config) = with_settings(sound.unwrap_or_default())?;
+        Ok((config, Settings { is_faulty: true, ..settings }, Some(fault)))
+    }
+
     /// What watching jobs and sending alerts needs of `config`.
     pub fn monitor_settings(&self, config: &Config) -> Result<Settings> {
         let file = self.config_file().ok().and_then(|file| std::path::absolute(file).ok());
@@ -72,6 +84,7 @@ impl Home {
                 .filter(|time| time.as_second() > 86_400),
             serve_keys: config.serve.secrets(&variables),
             variables,
+            is_faulty: false,
         })
     }
 

@@ -13,6 +13,8 @@ use crate::outbox::Outbox;
 use crate::survey::Judged;
 use crate::{Settings, Undelivered};
 
+/// The name under which a faulty `config.toml` is told of.
+const CONFIG_JOB: &str = "loopwarden-config";
 const USUAL_DIGEST_TIME: Time = time(9, 0, 0, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +33,13 @@ pub fn raise(
     digest: Digest,
 ) -> Result<Vec<Undelivered>, StoreError> {
     let mut outbox = Outbox::new(store, settings);
+    // The fault itself could quote a secret.
+    let fault = "Part of config.toml is being ignored. `loopwarden status` shows the line.";
+    let config =
+        Judged::own(CONFIG_JOB, settings.is_faulty.then(|| Finding::page(Kind::BadConfig, fault)));
     store.atomically(|| {
         let mut rows = Vec::new();
-        for job in jobs {
+        for job in jobs.iter().chain([&config]) {
             let before = store.job(&job.name)?;
             let mut row = before.clone();
             if settings.jobs.contains_key(&job.name) {

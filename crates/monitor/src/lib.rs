@@ -39,6 +39,8 @@ pub struct Settings {
     pub variables: Variables,
     /// The dashboard's token and ping key.
     pub serve_keys: Vec<String>,
+    /// `config.toml` has a fault, so these are not all that it was meant to say.
+    pub is_faulty: bool,
 }
 
 impl Settings {

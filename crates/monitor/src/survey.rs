@@ -49,6 +49,19 @@ pub struct Judged {
 }
 
 impl Judged {
+    /// A part of loopwarden itself, standing among the jobs.
+    pub(crate) fn own(name: &str, finding: Option<Finding>) -> Judged {
+        Judged {
+            name: name.into(),
+            zone: TimeZone::UTC,
+            report: Report { findings: finding.into_iter().collect(), ..Report::default() },
+            last_wake: None,
+            last_loop: None,
+            muted_until: None,
+            sources: Vec::new(),
+        }
+    }
+
     /// Whether it is only a loop that someone started by hand, and so is not expected back.
     pub fn is_one_off(&self) -> bool {
         let Report { next_due, gaps, .. } = self.report;
@@ -84,10 +97,12 @@ impl<'a> Survey<'a> {
         let mut names: BTreeSet<_> = self.store.job_names()?.into_iter().collect();
         names.extend(self.settings.jobs.keys().cloned());
         let loops = self.store.loops_since(duration::before(self.now, LOOP_MEMORY))?;
-        // Such a loop may be under way, or parked, before it has a run to its name.
-        names.extend(loops.iter().filter(|row| row.is_imported()).map(|row| row.job.clone()));
         let mut fleets = self.store.fleets()?;
         fleets.retain(|row| row.updated_at >= duration::before(self.now, LOOP_MEMORY));
+        // Either may be under way, or parked, before it has a run to its name.
+        names.extend(
+            loops.iter().map(|row| &row.job).chain(fleets.iter().map(|row| &row.name)).cloned(),
+        );
         let mut judged = Vec::new();
         for name in names.iter().filter(|name| only.is_empty() || only.contains(name)) {
             let declared = self.settings.jobs.get(name);
@@ -118,16 +133,8 @@ impl<'a> Survey<'a> {
 
     /// A lost history takes undeclared jobs with it, so it stands among the jobs until it is seen.
     fn own_damage(&self) -> Option<Judged> {
-        let findings = vec![Finding::page(Kind::HistoryDamaged, self.store.damage()?)];
-        Some(Judged {
-            name: HISTORY_JOB.into(),
-            zone: TimeZone::UTC,
-            report: Report { findings, ..Report::default() },
-            last_wake: None,
-            last_loop: None,
-            muted_until: None,
-            sources: Vec::new(),
-        })
+        let finding = Finding::page(Kind::HistoryDamaged, self.store.damage()?);
+        Some(Judged::own(HISTORY_JOB, Some(finding)))
     }
 
     /// A job by its own history alone, for use straight after a wake.
@@ -258,7 +265,7 @@ impl<'a> Survey<'a> {
             LoopStatus::Remote if duration::between(row.updated_at, self.now) < REMOTE_NEWS => None,
             status => Some(end_of(status)),
         };
-        Ok(LastLoop { at: row.updated_at, end })
+        Ok(LastLoop { at: row.updated_at, end, is_fleet: false })
     }
 
     /// A fleet is judged as a loop is: by its end, and not by each launch.
@@ -266,7 +273,11 @@ impl<'a> Survey<'a> {
         let is_over = row.status != LoopStatus::Running
             || (!self.store.is_locked(&LockName::fleet(row.id))?
                 && self.store.fleets()?.contains(row));
-        Ok(LastLoop { at: row.updated_at, end: is_over.then(|| end_of(row.status)) })
+        Ok(LastLoop {
+            at: row.updated_at,
+            end: is_over.then(|| end_of(row.status)),
+            is_fleet: true,
+        })
     }
 }
 

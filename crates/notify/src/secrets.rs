@@ -33,14 +33,22 @@ impl Variables {
         })
     }
 
-    /// The values of `named`, and of variables whose names say that they are secret.
+    /// The values of `named` and of variables whose names say that they are secret, and URLs' passwords.
     pub fn secrets<'a>(&self, named: impl IntoIterator<Item = &'a str>) -> Secrets {
         let telling = self.0.keys().filter(|name| {
             name.to_ascii_uppercase().split('_').any(|word| TELLING_WORDS.contains(&word))
         });
         // A variable such as SSH_KEY often holds only the path of the secret.
         let telling = telling.filter_map(|name| self.get(name)).filter(|it| !it.starts_with('/'));
-        telling.chain(named.into_iter().filter_map(|name| self.get(name))).collect()
+        let passwords = self.0.values().filter_map(|value| {
+            let authority = value.split_once("://")?.1.split('/').next()?;
+            // With its user, since a password such as "postgres" is also an ordinary word.
+            Some(authority.rsplit_once('@')?.0).filter(|login| login.contains(':'))
+        });
+        telling
+            .chain(passwords)
+            .chain(named.into_iter().filter_map(|name| self.get(name)))
+            .collect()
     }
 }
 

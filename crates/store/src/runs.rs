@@ -133,12 +133,11 @@ impl Store {
     }
 
     /// Closes the runs that the last holder of a lock left open. Call it holding that lock.
-    pub fn mark_lost(&self, lock: &LockName) -> Result<(), StoreError> {
-        self.connection.execute(
+    pub fn mark_lost(&self, lock: &LockName) -> Result<usize, StoreError> {
+        Ok(self.connection.execute(
             "UPDATE runs SET outcome = 'lost' WHERE outcome = 'open' AND lock = ?",
             [&lock.0],
-        )?;
-        Ok(())
+        )?)
     }
 }
 

@@ -237,8 +237,7 @@ impl Evidence {
         if !self.sightings.iter().any(near) {
             return;
         }
-        let trails = matches!(shape, Some(Shape::Banner | Shape::Record))
-            || TRAILER.is_match(&wording::fold(line));
+        let trails = matches!(shape, Some(Shape::Banner | Shape::Record)) || is_trailer(line);
         let words = if trails { 0 } else { words_of_prose(line) };
         for old in
             self.sightings.iter_mut().filter(|old| [old.stream, Stream::Stdout].contains(&stream))
@@ -254,8 +253,10 @@ impl Evidence {
             let continues = sighting.open && (trails || continues(last, line));
             // A long line with no full stop may have been wrapped before a capital.
             let unfinished = last.len() >= 60 && !last.ends_with(['.', '}']);
-            let may_continue =
-                sighting.open && (unfinished || line.starts_with(char::is_lowercase));
+            let may_continue = sighting.open
+                && (unfinished
+                    || line.starts_with(char::is_lowercase)
+                    || line.contains(" resets "));
             sighting.open = (continues || may_continue) && sighting.lines.len() <= CONTINUATION;
             if sighting.open {
                 sighting.lines.push(line.to_owned());
@@ -283,6 +284,11 @@ impl Sighting {
         let name = if vague { wording::signal_or_advice } else { wording::signal_or_subject };
         self.ruled.or_else(|| name(&passage).filter(|_| !(vague && TEST_FRAME.is_match(&passage))))
     }
+}
+
+/// Whether a line is one that an error drags behind it, and so no sign that the run went on.
+pub fn is_trailer(line: &str) -> bool {
+    TRAILER.is_match(&wording::fold(line))
 }
 
 /// 0 for a line as terse as a script's, and for advice to try again.

@@ -27,7 +27,9 @@ use serde::Deserialize;
 use crate::record::Ending;
 use crate::refusal::Signal;
 
+pub use evidence::is_trailer;
 pub use scanner::Scanner;
+pub use shape::unprefixed;
 pub use verdict::Survey;
 
 /// The built-in rules and the user's own. Cheap to build and to clone.

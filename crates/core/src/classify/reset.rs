@@ -24,7 +24,7 @@ lazy_regex! {
     CUE = concat!(
         r"(?i)\b(?:(retrying)|resets?|resetting|again|retry ?(?:delay)?|wait|access|available|until|ends",
         r"|renews?|refresh(?:es)?|automatically|resumes?|lifts?|back)\b\W{1,4}",
-        r"(?:(?:in|after|for|at|on|by|about|approximately|around)\W{1,3}){0,2}",
+        r"(?:(?:in|after|for|at|on|by|about|approximately|around)\W{1,3}){0,2}|将[在于] ?",
     );
     AMOUNT = concat!(
         r"(?i)^(\d{1,9}(?:\.\d+)?|an?\b|one\b) ?(ms|milliseconds?|weeks?|days?|hours?|hrs?|minutes?",
@@ -118,7 +118,10 @@ fn moment(text: &[u8], now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     let rest = &text[day.as_ref().map_or(0, |day| day.get_match().end())..];
     let clock =
         CLOCK.captures(rest).and_then(|clock| Some((time(&clock)?, clock.get_match().end())));
-    let zone = match clock.and_then(|(_, end)| ZONE.captures(&rest[end..])) {
+    let after_clock = clock.map(|(_, end)| &rest[end..]);
+    let past_tomorrow = after_clock.and_then(|it| it.strip_prefix(b" tomorrow"));
+    let day = if past_tomorrow.is_some() { DAY.captures(b"tomorrow") } else { day };
+    let zone = match past_tomorrow.or(after_clock).and_then(|it| ZONE.captures(it)) {
         Some(named) => named_zone(&named, zone)?,
         None => zone.clone(),
     };

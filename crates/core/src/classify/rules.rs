@@ -28,6 +28,7 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Credit, r"(hit|reached|exceeded) (\S+ ){0,4}(spend(ing)?|billing|credit|budget) (cap|limit)"),
     (Credit, r"(spend(ing)?|billing|key|budget) (hard )?(cap|limit) (has been )?(reached|exceeded)"),
     (Credit, r"payment[ _]required|billing_(error|hard_limit\w*|not_active)|creditserror"),
+    (Credit, r"requires billing to be enabled|billing (is not|has not been) enabled"),
     (Credit, r"no payment method|budget has been exceeded|key with a higher \w* ?limit"),
     (Credit, r"to use [^.]* plan, upgrade to|not subscribed to|requires? an? (\w+ ){0,2}subscription"),
     (Credit, r"subscription (is |has )?(required|expired|inactive|not active)"),
@@ -77,7 +78,7 @@ pub const WORDINGS: &[(Signal, &str)] = &[
     (Auth, r"(invalid|missing|no|expired) (auth\w* |valid )(credentials?|information|header)|no credentials found"),
     (Auth, r"could not (load|resolve) (the default )?(credentials|authentication)"),
     (Auth, r"(oauth|access|refresh|auth\w*) (token|session) (\w+ ){0,3}(expired|revoked|invalid(ated)?|used|refreshed)"),
-    (Auth, r"invalid_grant|invalid (oauth|bearer|access|auth) token|(didn't|did not) provide an api key"),
+    (Auth, r"invalid subscription key|invalid_grant|invalid (oauth|bearer|access|auth) token|(didn't|did not) provide an api key"),
     (Auth, r"please (run|use) \W?(\S+ ){0,2}/?login|(log|sign) in again|please (log ?in|sign in|re-?authenticate)"),
     (Auth, r"(organization|account|allocation|access) has been (disabled|revoked|suspended|deactivated)"),
     (Auth, r"organization has disabled|credential is only authorized|(session|token) (has )?expired\. run \W?\w+ (auth )?login"),
@@ -140,6 +141,10 @@ pub const THIRD_PARTY: &str = concat!(
     r"|\b(disk|storage|heap|memory|stack|recursion|thread|file size|upload) (\w+ )?(quota|limit)",
     r"|\b(smtp|stripe|twilio|slack|sendgrid|postgres\w*|mysql|redis|mongo\w*|webhook|database|vercel|netlify)\b",
     r"|\b(firebase|wrangler|heroku|supabase|flyctl|gh auth|npm|pulumi) login|\(gcloud\.|crates\.io|pypi|npmjs",
+    r"|logged in to the server|failed to execute '\w+' on|axioserror|throttler(guard|exception)|\byour card has",
+    r"|\bexpected [1-5]\d\d\b.*\bgot\b",
+    // An allowance that the job keeps for itself.
+    r"|limit reached\W+\d+( of \d+|/\d+)? (\w+ ){1,2}(opened|published|posted|sent|created|merged|filed|processed)",
     r"|^[ew]: failed to fetch|\b(varchar|for gas|sqlite\w*)\b",
     r#"|"(get|post|put|patch|delete) /|\b(get|post|put|patch|delete) (/|https?://(localhost|127))"#,
 );
@@ -216,7 +221,7 @@ pub const DENIAL_AFTER: &str = concat!(
 /// Lines that an error drags behind it, which do not show that the run went on.
 pub const TRAILER: &str = concat!(
     r"^\W*$|^\W*(at |file \x22|caused by|traceback|retry|reconnect|attempt|please|try |see |visit |for more",
-    r"|request.id|tokens used|exit|total |usage|/\w|\d+[.,]|\w+ for \d+[hms])|^\s*\x22?\w+\x22?: ",
+    r"|request.id|tokens used|exit|total |usage|/\w|\d+[.,]|\w+ for \d+[hms]|node\.js v\d)|^\s*\x22?\w+\x22?: ",
     // A script signing off.
     r"|^\W*((wake|run|job|agent|script|cycle|iteration|loop)( #?\d+)? )?(done|finished|completed?|ended)",
     r"( (at|in) [^.]*\d[^.]*)?[ =-]*$",

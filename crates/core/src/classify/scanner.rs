@@ -58,6 +58,14 @@ impl Scanner {
         self.survey(circumstances).refusals.into_iter().next().map(|(refusal, _)| refusal)
     }
 
+    /// The refusal, and the one that it would be if the exit status said nothing.
+    pub fn finish_both_ways(self, circumstances: &Circumstances) -> [Option<Refusal>; 2] {
+        let (evidence, unknown) =
+            (self.into_evidence(), Circumstances { ending: None, ..circumstances.clone() });
+        [circumstances, &unknown]
+            .map(|it| Some(verdict::of_run(&evidence, it).refusals.into_iter().next()?.0))
+    }
+
     /// All that the run's output shows, for a report on it.
     pub fn survey(self, circumstances: &Circumstances) -> Survey {
         verdict::of_run(&self.into_evidence(), circumstances)

@@ -27,9 +27,9 @@ lazy_regex! {
     DENIAL_AFTER = rules::DENIAL_AFTER;
     // What wrappers and loggers put before a line: a time, a journal's host and unit, a tag.
     PREFIX = concat!(
-        r"^(?:[^\t]*\t[^\t]*\t|[\w.-]+ +\| )?",
+        r"^(?:[^\t]*\t[^\t]*\t|(?:\d+\|)?[\w.-]+ +\| )?",
         r"(?:\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d| UTC)?(?: \S+ \S+\[\d+\]:)?:? ",
-        r"|[A-Z][a-z]{2} [ \d]\d [\d:.]{8,} \S+ \S+: |\d\d:\d\d:\d\d[.\d]* |\[[^\]]*\d[:-]\d\d[^\]]*\]:? )",
+        r"|[A-Z][a-z]{2} [ \d]\d [\d:.]{8,} (?:[^{\s]\S* \S+: )?|\d\d:\d\d:\d\d[.\d]* |\[[^\]]*\d[:-]\d\d[^\]]*\]:? )",
         r"(?:\[(?i:info|debug|agent|claude|codex|stdout|stderr|output)\]:? )*",
     );
     TOOL_CALL = r"^(?:⏺|●|•) (?:\w+\(|Ran )";

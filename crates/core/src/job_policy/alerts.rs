@@ -81,7 +81,10 @@ pub fn next(
         let pages = report.findings.iter().filter(|it| it.severity == Severity::Page);
         let findings: Vec<_> = pages.filter(|it| Topic::of(it.kind) == topic).cloned().collect();
         if findings.is_empty() {
+            // A refusal that is only doubtful this time is no proof that it has lifted.
+            let lingers = |problem: &Problem| problem.kinds.iter().any(|kind| report.has(*kind));
             if !report.unjudged.iter().any(|it| topic.hangs_on(it.check))
+                && !state.problems.get(&topic).is_some_and(lingers)
                 && let Some(Problem { since, told_at: Some(_), kinds }) =
                     state.problems.remove(&topic)
             {

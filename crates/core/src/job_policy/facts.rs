@@ -126,12 +126,19 @@ pub enum Checkout {
     Unreadable(String),
 }
 
-/// The latest loop that ran under the job's name.
+/// The latest loop or fleet that ran under the job's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LastLoop {
     /// When it was last active.
     pub at: Timestamp,
     pub end: Option<LoopEnd>,
+    pub is_fleet: bool,
+}
+
+impl LastLoop {
+    pub fn noun(&self) -> &'static str {
+        if self.is_fleet { "fleet" } else { "loop" }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

@@ -143,7 +143,7 @@ fn by_habit(terms: &Terms, facts: &Facts, starts: &[Timestamp], now: Timestamp) 
     }
     match silence::judge(starts, Allowance::Usual, now, &terms.zone) {
         Answer::NotJudged(reason) => {
-            Answer::NotJudged(format!("{reason}; declare every or schedule"))
+            Answer::NotJudged(format!("{reason}; declare every or schedule, or retired = true"))
         }
         answer => answer,
     }

@@ -10,9 +10,6 @@ use crate::{calendar, duration, health, text};
 /// Time for stopping a tree and recording the end, after a timeout.
 const WINDING_DOWN: std::time::Duration = std::time::Duration::from_mins(15);
 
-/// With more output than this, an error on the last line may only be the end of a report.
-const LITTLE_OUTPUT: u64 = 1000;
-
 pub(super) fn judge(terms: &Terms, lane: &Lane, now: Timestamp, report: &mut Report) {
     let latest_open = lane.runs.last().filter(|run| run.outcome == Outcome::Open);
     if let Some(open) = hung_behind_a_later_start(terms, lane, now).or(latest_open) {
@@ -91,12 +88,8 @@ fn ran_empty(terms: &Terms, run: &Run) -> Answer {
 
 /// A script that ends in `|| true` exits 0 although its agent never got to work.
 fn swallowed_error(run: &Run) -> Answer {
-    let bytes = run.wake.as_ref().and_then(|wake| wake.output_bytes);
-    let did_nothing = bytes.is_some_and(|bytes| bytes <= LITTLE_OUTPUT)
-        && run.had_effect() != Some(true)
-        && !run.left_queue_empty();
     match &run.summary {
-        Some(line) if did_nothing && health::is_bare_error(line.as_bytes()) => {
+        Some(line) if run.did_next_to_nothing() && health::is_bare_error(line.as_bytes()) => {
             let message = format!("exited 0, but ended in an error: {}", text::one_line(line, 120));
             Finding::page(Kind::Failed, message).into()
         }
@@ -122,8 +115,8 @@ fn under_floor(terms: &Terms, run: &Run) -> Answer {
 
 /// A red round is a loop's ordinary business, so only the loop's end is judged.
 pub(super) fn of_loop(last: &LastLoop, terms: &Terms) -> Answer {
-    let when = calendar::minute(last.at, &terms.zone);
-    let stopped = |how| Finding::nudge(Kind::LoopStopped, format!("the loop {how} at {when}"));
+    let (when, noun) = (calendar::minute(last.at, &terms.zone), last.noun());
+    let stopped = |how| Finding::nudge(Kind::LoopStopped, format!("the {noun} {how} at {when}"));
     Answer::Finding(match last.end {
         None | Some(LoopEnd::Complete) => return Answer::Pass,
         Some(LoopEnd::Incomplete) => stopped("ended without a passing check"),
@@ -136,7 +129,7 @@ pub(super) fn of_loop(last: &LastLoop, terms: &Terms) -> Answer {
         Some(LoopEnd::Interrupted) => stopped("was interrupted"),
         Some(LoopEnd::Lost) => Finding::page(
             Kind::Lost,
-            format!("the loop was killed after {when}; run it again to resume"),
+            format!("the {noun} was killed after {when}; run it again to resume"),
         ),
     })
 }

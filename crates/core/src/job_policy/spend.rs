@@ -9,6 +9,9 @@ use crate::health;
 use crate::record::{Ending, Outcome, Run};
 use crate::usage::{CostSource, dollars};
 
+/// After this many runs that did work and gave no cost, a cap counts as blind.
+const UNPRICED_RUNS: usize = 3;
+
 /// The midnight from which today's spend counts.
 pub fn day_start(now: Timestamp, zone: &TimeZone) -> Timestamp {
     now.to_zoned_datetime(zone.clone()).start_of_day().map_or(now, |start| start.timestamp())
@@ -39,11 +42,14 @@ pub(super) fn judge(terms: &Terms, facts: &Facts) -> Answer {
         return Finding::page(Kind::SpendCap, format!("launches are stopped: {why}")).into();
     }
     let worked = facts.own.ended().any(|run| run.outcome == Outcome::Ok && !run.left_queue_empty());
+    // A script may rightly leave its agent out of a wake that changes nothing.
+    let unpriced = facts.own.ended().take_while(|run| run.usage.cost_usd.is_none());
+    let has_dried_up =
+        unpriced.clone().filter(|run| run.had_effect() == Some(true)).count() >= UNPRICED_RUNS;
     if terms.max_daily_cost_usd.is_some()
-        && worked
-        && facts.own.ended().all(|run| run.usage.cost_usd.is_none())
+        && (has_dried_up || worked && unpriced.count() == facts.own.ended().count())
     {
-        let message = "its daily cap cannot be enforced, because no run gives a cost; have the agent print JSON";
+        let message = "its daily cap cannot be enforced, because its runs give no cost; have the agent print JSON";
         return Finding::page(Kind::SpendCap, message).into();
     }
     Answer::Pass

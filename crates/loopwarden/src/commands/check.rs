@@ -29,8 +29,15 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
-    let (settings, store) = (home.monitor_settings(&home.config()?)?, home.store()?);
-    let is_live = args.selection.now.is_none();
+    let ((_, settings, fault), is_live) = (home.sound_config()?, args.selection.now.is_none());
+    if let Some(fault) = fault {
+        // Under a scheduler nobody reads this error, so the alerts go out all the same.
+        if let Some(Err(error)) = is_live.then(|| patrol(home, &settings)) {
+            output::remark(&format!("warning: the check failed: {error}"));
+        }
+        return Err(fault);
+    }
+    let store = home.store()?;
     let now = args.selection.now.unwrap_or_else(clock::now);
     let survey = Survey::new(&store, &settings, now);
     let judged = args.selection.judge(if is_live { survey.remembering() } else { survey })?;
@@ -53,7 +60,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     Ok(jobs::exit_code(&judged))
 }
 
-/// One check with nothing printed but its troubles, for `serve --check-every`.
+/// One check with nothing printed but its troubles, as for `serve --check-every`.
 pub fn patrol(home: &Home, settings: &Settings) -> Result<()> {
     let (store, now) = (home.store()?, clock::now());
     let judged = Survey::new(&store, settings, now).remembering().jobs(&[])?;
@@ -63,7 +70,7 @@ pub fn patrol(home: &Home, settings: &Settings) -> Result<()> {
         .map_err(|error| anyhow::anyhow!("its ping failed: {error}"))
 }
 
-/// Says that the checker is alive. It is a failure only if our own alerts are not getting out.
+/// Says that the checker is alive. It is a failure only if our own alerts may not be getting out.
 fn ping(settings: &Settings, judged: &[Judged], undelivered: &[Undelivered]) -> Result<(), String> {
     let Some(url) =
         settings.ping_address(&settings.alerts.ping_url, &settings.alerts.ping_url_env)?
@@ -73,7 +80,7 @@ fn ping(settings: &Settings, judged: &[Judged], undelivered: &[Undelivered]) -> 
     let lines: Vec<_> =
         undelivered.iter().map(Undelivered::to_string).chain([jobs::verdict(judged)]).collect();
     let ping = Ping::new(&url, &clock::now().to_string());
-    ping.finish(u8::from(!undelivered.is_empty()), &lines.join("\n"))
+    ping.finish(u8::from(!undelivered.is_empty() || settings.is_faulty), &lines.join("\n"))
         .map_err(|error| error.to_string())
 }
 

@@ -19,6 +19,9 @@ use crate::output;
 
 /// Print crontab lines, systemd units, launchd files or Windows tasks for a job and its checker
 #[derive(clap::Args)]
+#[command(
+    after_help = "A timeout, a cap and the job's other settings go under [jobs.NAME] in config.toml."
+)]
 pub struct Args {
     /// The job. Without --every or --schedule, config.toml says when it runs
     #[arg(long, value_name = "NAME", value_parser = check_name)]
@@ -38,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     path: Option<String>,
     /// Write the files into this folder instead of printing them
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(short, long, value_name = "FOLDER")]
     out: Option<PathBuf>,
     /// The job's command and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
@@ -124,7 +127,7 @@ fn plan(args: &Args, settings: &Settings, home: &Home) -> Result<Plan> {
         env_file: args
             .env_file
             .as_deref()
-            .map(|file| existing(file).and_then(absolute))
+            .map(|file| sound_env_file(file).and_then(absolute))
             .transpose()?,
         foreign_zone: zone
             .filter(|zone| year().any(|time| zone.to_offset(time) != own_zone.to_offset(time))),
@@ -156,8 +159,10 @@ fn usable_path() -> Result<String> {
     as_text(&std::env::join_paths(folders)?)
 }
 
-fn existing(file: &Path) -> Result<&Path> {
-    file.metadata().map(|_| file).with_context(|| format!("cannot read {}", file.display()))
+fn sound_env_file(file: &Path) -> Result<&Path> {
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    schedule::check_env_file(&bytes).map_err(|cause| anyhow!("{}: {cause}", file.display()))?;
+    Ok(file)
 }
 
 fn absolute(path: &Path) -> Result<String> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use loopwarden_core::duration;
 use loopwarden_looper::checkpoints;
+use loopwarden_monitor::Settings;
 use loopwarden_monitor::board::Board;
 use loopwarden_process::{Interrupt, clock};
 use loopwarden_web::Server;
@@ -65,7 +66,8 @@ pub fn serve(
         // The board keeps the last good settings, so a typo in config.toml stops no alert.
         let board = board.clone();
         repeat(home, interval, stop, "the check failed", move |home| {
-            check::patrol(home, &board.settings())
+            let is_faulty = home.sound_config()?.2.is_some();
+            check::patrol(home, &Settings { is_faulty, ..Settings::clone(&board.settings()) })
         });
     }
     // On a machine that only takes pings, nothing else would expire their transcripts.

@@ -40,8 +40,9 @@ pub fn execute(Args { selection }: Args, home: &Home) -> anyhow::Result<ExitCode
 
 fn as_text(judged: &[Judged], now: Timestamp) -> String {
     let row = |job: &Judged| {
-        let of_loop =
-            job.last_loop.map(|it| format!("loop {}", it.end.map_or("running".into(), words)));
+        let of_loop = job
+            .last_loop
+            .map(|it| format!("{} {}", it.noun(), it.end.map_or("running".into(), words)));
         vec![
             job.name.clone(),
             jobs::state(job),

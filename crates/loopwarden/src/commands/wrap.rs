@@ -14,7 +14,6 @@ use loopwarden_monitor::config::{Dollars, JobConfig, check_name};
 use loopwarden_monitor::wrap::{self, Host, Request};
 use loopwarden_process::{Interrupt, Supervisor, own_program};
 
-use crate::config::Config;
 use crate::home::Home;
 use crate::output;
 
@@ -93,12 +92,10 @@ fn dollars(text: &str) -> Result<Dollars, &'static str> {
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
-    let with_settings = |config: Config| Ok((home.monitor_settings(&config)?, config));
-    let (settings, config) = home.config().and_then(with_settings).or_else(|error| {
-        output::remark(&format!("warning: the job runs without the faulty part of {error}"));
-        let sound = home.config_file().ok().and_then(|file| Config::salvage(&file, &args.job));
-        with_settings(sound.unwrap_or_default()).or_else(|_| with_settings(Config::default()))
-    })?;
+    let (config, settings, fault) = home.sound_config()?;
+    if let Some(fault) = fault {
+        output::remark(&format!("warning: the job runs without the faulty part of {fault}"));
+    }
     let state_directory = home.state_directory();
     if let Err(error) = &state_directory {
         output::remark(&format!("warning: this wake will not be recorded: {error}"));

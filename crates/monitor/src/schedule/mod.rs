@@ -1,6 +1,7 @@
 //! Writes what a scheduler needs to run a job and its checker, a file per scheduler.
 
 mod crontab;
+mod env_file;
 mod launchd;
 mod systemd;
 mod windows;
@@ -13,6 +14,8 @@ use loopwarden_core::cron::{Cron, Fields};
 use loopwarden_core::job_policy::Cadence;
 use loopwarden_core::text::shell_word;
 use loopwarden_core::{duration, hash};
+
+pub use env_file::check_env_file;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheduler {

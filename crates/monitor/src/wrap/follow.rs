@@ -20,6 +20,8 @@ const USUAL_TRANSCRIPT_MB: u16 = 10;
 pub(super) struct Output {
     pub heard: Heard,
     pub refusal: Option<Refusal>,
+    /// The refusal, if the exit code is a script's and not the agent's.
+    pub refusal_behind_a_script: Option<Refusal>,
     /// Without white space.
     pub bytes: u64,
     /// The ends of the two streams, with secrets hidden.
@@ -64,14 +66,14 @@ impl<'a> Follower<'a> {
         }
         let heard = self.listener.finish();
         let (ending, runtime) = (Some(ending.clone()), heard.runtime);
-        let refusal = self.scanner.finish(&Circumstances {
+        let [refusal, refusal_behind_a_script] = self.scanner.finish_both_ways(&Circumstances {
             ending,
             runtime,
             now: clock::now(),
             zone: clock::zone(),
         });
         let [stdout, stderr] = self.kept.map(|(_, capture)| capture.text());
-        Output { heard, refusal, bytes: self.bytes, stdout, stderr }
+        Output { heard, refusal, refusal_behind_a_script, bytes: self.bytes, stdout, stderr }
     }
 }
 

@@ -108,9 +108,9 @@ struct Waking<'a> {
 impl Waking<'_> {
     fn go(mut self, lock: Option<Lock>) -> u8 {
         let (host, config) = (self.host, &self.request.config);
-        if let (Some(store), Some(lock)) = (&self.store, &lock) {
-            host.tolerate("an earlier wake stays open", store.mark_lost(lock.name()));
-        }
+        let lost = self.store.as_ref().zip(lock.as_ref()).and_then(|(store, lock)| {
+            host.tolerate("an earlier wake stays open", store.mark_lost(lock.name()))
+        });
         let address = host.settings.ping_address(&config.ping_url, &config.ping_url_env);
         let name = format!("{} {:?}", self.run.job, self.run.started_at);
         let ping =
@@ -134,6 +134,12 @@ impl Waking<'_> {
                 let start = ping.as_ref().and_then(|ping| {
                     std::thread::Builder::new().spawn_scoped(scope, || ping.start()).ok()
                 });
+                // Once this wake has ended, nothing would show that the last one was lost.
+                if let (Some(1..), Some(directory)) = (lost, &host.state_directory) {
+                    let (settings, job) = (host.settings, &self.request.job);
+                    let tell = move || raise(&Store::open(directory)?, settings, job);
+                    _ = std::thread::Builder::new().spawn_scoped(scope, tell);
+                }
                 let launch = || self.launch(lock.as_ref(), repository);
                 let code = KeepAwake::during(&host.supervisor, SHORT_WAKE, launch);
                 if let Some(Ok(result)) = start.map(|thread| thread.join()) {
@@ -216,6 +222,7 @@ impl Waking<'_> {
             .store
             .as_ref()
             .and_then(|it| it.launches(&request.job, ended.started_at, RUNS_NEEDED).ok());
+        gauges.after(&mut self.run);
         verdict::record(
             &mut self.run,
             &launch,
@@ -228,7 +235,6 @@ impl Waking<'_> {
         if let Some(summary) = self.run.summary.as_ref().filter(|_| is_our_news) {
             (host.remark)(&format!("{}: {summary}", request.job));
         }
-        gauges.after(&mut self.run);
         code
     }
 

@@ -4,7 +4,7 @@ use loopwarden_core::likeness::Likeness;
 use loopwarden_core::record::{Ending, Outcome, Run, StepKind, StopReason};
 use loopwarden_core::refusal::Refusal;
 use loopwarden_core::usage::{Tokens, Usage};
-use loopwarden_core::{duration, text};
+use loopwarden_core::{duration, health, text};
 use loopwarden_notify::Secrets;
 use loopwarden_process::{Ended, Launch};
 use loopwarden_store::StoredRun;
@@ -29,7 +29,7 @@ pub(super) fn exit_code(ending: &Ending, interrupt: Option<i32>) -> u8 {
     }
 }
 
-/// Fills in all of a run but its progress. `earlier` are the job's runs before it.
+/// Fills in a run whose progress has been measured. `earlier` are the job's runs before it.
 pub(super) fn record(
     run: &mut Run,
     launch: &Launch,
@@ -39,7 +39,13 @@ pub(super) fn record(
     earlier: &[StoredRun],
     secrets: &Secrets,
 ) {
-    let Output { heard, refusal, bytes, stdout, stderr } = output;
+    let Output { heard, mut refusal, refusal_behind_a_script, bytes, stdout, stderr } = output;
+    run.wake.get_or_insert_default().output_bytes = Some(bytes);
+    // After a refusal a script goes on to its `git push`, and exits 0.
+    let is_hollow = ended.ending == Ending::Exited(0) && run.did_next_to_nothing();
+    if is_hollow && refusal.as_ref().is_some_and(|it| !it.confirmed) {
+        refusal = refusal_behind_a_script.or(refusal);
+    }
     let said = if heard.runtime.is_some() { secrets.hide(&heard.reply) } else { stdout };
     let last_line = |text: &str| {
         text::printable(text).lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned)
@@ -47,7 +53,14 @@ pub(super) fn record(
     let reported = heard.result.and_then(Result::err);
     let (outcome, summary) = match &ended.ending {
         Ending::Exited(0) if reported.is_none() => {
-            (Outcome::Ok, last_line(&said).or_else(|| last_line(&stderr)))
+            let error = is_hollow.then(|| {
+                let both = format!("{stderr}\n{said}");
+                health::dying_words(&text::printable(&both)).map(str::to_owned)
+            });
+            (
+                Outcome::Ok,
+                error.flatten().or_else(|| last_line(&said)).or_else(|| last_line(&stderr)),
+            )
         }
         Ending::Exited(_) => {
             (Outcome::Failed, reported.or_else(|| last_line(&stderr)).or_else(|| last_line(&said)))
@@ -82,7 +95,6 @@ pub(super) fn record(
         run.usage += resumed.and_then(|(_, before)| beyond(*totals, *before)).unwrap_or(*totals);
     }
     let wake = run.wake.get_or_insert_default();
-    wake.output_bytes = Some(bytes);
     wake.conversation = heard.conversation.filter(|(id, _)| id.len() >= SHORTEST_CONVERSATION_ID);
     let compared = if said.trim().is_empty() { stderr } else { said };
     wake.likeness = Some(Likeness::of(compared.as_bytes()));

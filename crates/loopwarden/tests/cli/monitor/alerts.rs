@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 
 use loopwarden_test_server::{Reply, Server};
+use rustix::process::Signal;
 
 use super::*;
 
@@ -179,4 +180,58 @@ fn wrap_and_check_ping_and_a_fault_behind_exit_zero_pings_a_failure() {
         .map(|it| it.target.split('?').next().unwrap().to_owned())
         .collect();
     assert_eq!(paths.join(" "), "/job/start /job/0 /job/start /job/7 /job/start /job/1 /checker/0");
+}
+
+#[test]
+fn a_typo_in_the_settings_is_told_once_and_lifts_no_cap_and_stops_no_alert() {
+    let (sandbox, job) = (Sandbox::new(), format!("{HOURLY}max_daily_cost_usd = 1\n"));
+    let hook = Hook::on(&sandbox, &format!("{job}timeot = '1h'"));
+    sandbox.run(&["check"]).exits(2).says("timeot");
+    sandbox.wake(&[], &costing(1.5)).exits(0);
+    sandbox.wake(&[], &costing(1.5)).exits(75);
+    sandbox.run(&["check"]).exits(2);
+    assert_eq!(hook.titles(), ["loopwarden-config: bad config", "j: spend cap"]);
+
+    let hook = Hook::on(&sandbox, &job);
+    sandbox.run(&["check"]).exits(1);
+    assert_eq!(hook.titles(), ["loopwarden-config: resolved (bad config)"]);
+}
+
+#[test]
+fn a_lost_wake_is_told_by_the_next_one() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    sandbox.start_hanging_wake().stop(Signal::KILL);
+    wait_for("the keeper to end", || sandbox.processes().is_empty());
+    sandbox.wake(&[], WORK).exits(0);
+    assert_eq!(hook.titles(), ["j: lost", "j: resolved (lost)"]);
+}
+
+#[test]
+fn a_refusal_that_a_script_talks_over_pages_and_gives_no_all_clear() {
+    let (sandbox, dead) = (Sandbox::new(), "echo 'Invalid API key · Please run /login'");
+    let hook = Hook::on(&sandbox, HOURLY);
+    sandbox.wake(&[], &format!("{dead}; echo Already up to date.")).exits(0);
+    sandbox.wake(&[], &format!("{dead}; {WORK}")).exits(0);
+    assert_eq!(sandbox.history(&["outcome"]), json!([["refused"], ["ok"]]));
+    assert_eq!(hook.titles(), ["j: auth"]);
+    sandbox.wake(&[], WORK);
+    assert_eq!(hook.titles(), ["j: auth", "j: resolved (auth)"]);
+}
+
+#[test]
+fn the_password_in_a_url_reaches_no_alert() {
+    let sandbox = Sandbox::new();
+    let hook = Hook::on(&sandbox, HOURLY);
+    Ran::of(
+        sandbox.wrapping(&[], "echo no $DB; exit 1").env("DB", "postgres://u:made-up-word@h/d"),
+    );
+    has(&hook.server.accepted()[0].body, "postgres://[hidden]@h/d");
+}
+
+#[test]
+fn a_loop_that_parks_before_its_first_round_is_on_show() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({"setup": "exit 1"})).run_loop(&[]).exits(2);
+    sandbox.run(&["status"]).exits(1).says("loop parked");
 }

@@ -148,3 +148,22 @@ fn a_remote_is_found_in_an_included_file() {
     sandbox.wake(&[], WORK);
     assert_eq!(sandbox.findings(&["--now", &hours_later(25)]), ["unpushed"]);
 }
+
+#[test]
+fn a_commit_that_is_left_only_on_the_remote_is_progress_once() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(
+        "git init -q --bare $SCENE/far; git remote add origin $SCENE/far; git push -q origin main",
+    );
+    sandbox.wake(
+        &[],
+        &format!(
+            "git switch -qc f; {WORK}; git push -q origin f; git switch -q main; git branch -D f"
+        ),
+    );
+    // Git dates a push to the second.
+    let pushed = clock::now().as_second();
+    wait_for("the next second", || clock::now().as_second() > pushed);
+    sandbox.wake(&[], "echo Nothing to do.");
+    assert_eq!(sandbox.history(&["commits"]), json!([[1], [0]]));
+}

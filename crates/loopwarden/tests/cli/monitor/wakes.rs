@@ -257,3 +257,38 @@ fn a_busy_jobs_weekend_is_known_from_more_than_its_recent_starts() {
     assert_eq!(sandbox.findings(&["--now", "2026-03-15T12:00:00Z"]), [""; 0]);
     assert_eq!(sandbox.findings(&["--now", "2026-03-16T12:00:00Z"]), ["missed"]);
 }
+
+#[test]
+fn an_agent_that_died_behind_exit_0_has_failed_even_with_an_empty_queue() {
+    let sandbox = Sandbox::new();
+    sandbox.config(HOURLY);
+    for (script, fails) in [
+        ("no-such-agent; true", true),
+        ("echo Request timed out", true),
+        ("echo Error: Input must be provided >&2; echo wake finished", true),
+        (r"printf 'Error: Cannot find module x\n    at load (a.js:1)\n\nNode.js v22.1.0\n'", true),
+        ("echo fatal: no upstream >&2; echo Nothing is left to do.", false),
+    ] {
+        sandbox.wake(&["--queue-command", "echo 0"], script).exits(0);
+        assert_eq!(sandbox.findings(&[]) == ["failed"], fails, "{script}");
+    }
+}
+
+#[test]
+fn a_result_behind_a_timestamp_is_charged() {
+    let sandbox = Sandbox::new();
+    for stamp in ["2026-03-02T10:00:00Z", "Mar 02 10:00:00", "[10:00:00]"] {
+        sandbox.wake(&[], &format!("printf '%s ' '{stamp}'; {}", costing(0.5)));
+        assert_eq!(sandbox.last_run(&["cost_usd"]), json!([0.5]), "{stamp}");
+    }
+}
+
+#[test]
+fn a_cap_that_is_no_longer_fed_pages() {
+    let (sandbox, cap) = (Sandbox::new(), ["--max-daily-cost", "9"]);
+    sandbox.config(HOURLY).wake(&cap, &costing(0.5));
+    for wakes in 1..=3 {
+        sandbox.wake(&cap, WORK);
+        assert_eq!(sandbox.findings(&[]) == ["spend_cap"], wakes == 3);
+    }
+}

@@ -1,5 +1,7 @@
 //! Reads `config.toml`. Each section's type lives with the code that uses it.
 
+mod salvage;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -50,16 +52,9 @@ impl Config {
         Ok(Classifier::new(&self.classify.rules)?)
     }
 
-    /// The sections of a faulty file that are sound, with only `job` of the jobs.
-    pub fn salvage(path: &Path, job: &str) -> Option<Config> {
-        let mut table: toml::Table = text::decode(&std::fs::read(path).ok()?).ok()?.parse().ok()?;
-        if let Some(toml::Value::Table(jobs)) = table.get_mut("jobs") {
-            jobs.retain(|name, _| name == job);
-        }
-        table.retain(|key, value| {
-            toml::Table::from_iter([(key.to_owned(), value.clone())]).try_into::<Config>().is_ok()
-        });
-        table.try_into().ok()
+    /// What is sound of a faulty file.
+    pub fn salvage(path: &Path) -> Option<Config> {
+        salvage::sound_part(&text::decode(&std::fs::read(path).ok()?).ok()?)
     }
 
     /// What this machine and these settings lend to a loop.
