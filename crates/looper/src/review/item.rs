@@ -24,11 +24,18 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let tags: Vec<_> = GATING_IMPACTS.iter().map(|(tag, _)| tag.replace('-', "[-_ ‐‑–]")).collect();
     pattern(&format!(r"(?i)\b(?:{})\b", tags.join("|")))
 });
-/// An impact that may be a gating one in other words, or the start of a sentence.
-static UNCLEAR_IMPACT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(?:secur|data|auth|bypass|verif|false|cross|corrupt|leak|loss|(?:an?|the|all|any|every|users?|it|this|high|critical)$)",
-    )
+/// An impact that is plainly none of the gating ones. Any other may be one in other words.
+static MILD_IMPACT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^(?:(?:n|na|ux|ui|dx|a11y|i18n|low|minor|other|bug|logic|build|design|tests?|testing)$",
+        r"|perf|latency|efficien|styl|cosmetic|format|lint|nit|typo|naming|doc|comment|readab|clarity",
+        r"|maintain|usab|accessib|(?:code-)?quality|correctness|function|behavio|reliab|robust|compat",
+        r"|portab|consisten|complexity|duplicat|(?:test-)?coverage|observab|logging|tech-debt|scope)",
+    ))
+});
+/// "No severity: error findings" quotes a label to deny it.
+static NO_SUCH_RATING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^\W*(?:there (?:is|are) |i found )?no severity\s*[:=]\W*\w+(?: \w+){0,5}\W*$")
 });
 static PUNCTUATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\[\]()|,:;/—\n]|[.–-]\s"));
 static NO_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
@@ -120,17 +127,30 @@ fn tag_in(text: &str) -> Option<String> {
     Some(found.split(|c: char| !c.is_alphabetic()).collect::<Vec<_>>().join("-"))
 }
 
+/// A line may quote a label from the code beside its own, so the gravest counts.
+fn severity_in(text: &str) -> Option<String> {
+    let values: Vec<_> = SEVERITY.captures_iter(text).map(|it| it[1].to_lowercase()).collect();
+    values.iter().find(|it| is_error(it)).or(values.first()).cloned()
+}
+
 fn impact_in(text: &str) -> Option<String> {
-    let value = IMPACT.captures(text)?.get(1)?;
-    match TAG.find_at(text, value.start()).filter(|tag| tag.start() == value.start()) {
+    let values: Vec<_> = IMPACT.captures_iter(text).filter_map(|it| it.get(1)).collect();
+    let tag = values.iter().find_map(|value| {
+        TAG.find_at(text, value.start()).filter(|tag| tag.start() == value.start())
+    });
+    match tag {
         Some(tag) => tag_in(tag.as_str()),
-        None => Some(value.as_str().to_lowercase()),
+        None => Some(values.first()?.as_str().to_lowercase()),
     }
+}
+
+fn is_error(severity: &str) -> bool {
+    is_among(PLAIN_ERRORS, severity) || is_among(OTHER_ERRORS, severity)
 }
 
 impl Item {
     pub fn of(line: &str, indent: usize, is_heading: bool, is_bullet: bool) -> Item {
-        let severity = SEVERITY.captures(line).map(|it| it[1].to_lowercase());
+        let severity = severity_in(line).filter(|_| !NO_SUCH_RATING.is_match(line));
         let impact = impact_in(line);
         let has_both = severity.is_some() && impact.is_some();
         let mut labels = SEVERITY.find(line).into_iter().chain(IMPACT.find(line));
@@ -181,7 +201,8 @@ impl Item {
         let is_tagged = names_gating_impact || says_tag(text);
         let says_error = says_error(text);
         if self.severity.is_none() && !says_error {
-            if text.is_empty() || NO_FINDINGS.is_match(text) && !names_gating_impact {
+            let is_denied = NO_FINDINGS.is_match(text) || NO_SUCH_RATING.is_match(text);
+            if text.is_empty() || is_denied && !names_gating_impact {
                 return Reading::Nothing;
             }
             if DENIAL.is_match(text) && !is_tagged {
@@ -199,9 +220,8 @@ impl Item {
             None => tag_in(text).or(self
                 .impact
                 .clone()
-                .filter(|it| !self.impact_is_prose && !UNCLEAR_IMPACT.is_match(it))),
+                .filter(|it| !self.impact_is_prose && MILD_IMPACT.is_match(it))),
         };
-        let is_error = |it: &str| is_among(PLAIN_ERRORS, it) || is_among(OTHER_ERRORS, it);
         match impact.filter(|it| severity.is_some() || is_finding && TAG.is_match(it)) {
             Some(impact) => {
                 let blocker = Blocker { is_error: !is_minor, impact, text: self.unlabelled() };

@@ -16,18 +16,28 @@ static EMPHASIS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(^|[\s(\[|])_{1,3}([^_\s](?:[^_]|\B_\B)*?)_{1,3}($|[\s,;:)\]|]|\.(?:\s|$))")
 });
 /// Text that is struck out, and the HTML that Markdown often holds.
-static UNSEEN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"~~[^~]+~~|</?(?:b|strong|em|i|code|p|li|ul|ol|details|summary)>"));
+static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"~~[^~]+~~|</?(?:b|strong|em|i|code|p|li|ul|ol|details|summary|table|thead|tbody)>")
+});
+/// A row of an HTML table, and what stands between its cells.
+static HTML_ROW: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?is)<tr\b[^>]*>(.*?)</tr>"));
+static HTML_CELL: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:\s*</?t[dh]\b[^>]*>\s*)+"));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\+([-_:\[\]()])"));
 /// The title of a section of blockers which are no more, and not one such as "Dropped rows".
 static PAST: LazyLock<Regex> = LazyLock::new(|| {
     let filler = r"(?:blockers?|issues?|findings?|items?|earlier|previous(?:ly)?|since|from|the|last|review|now|\d+)";
     pattern(&format!(
-        r"(?i)^\W*(?:{filler}\W+)*(?:resolved|fixed|addressed|dropped)(?:\W+{filler})*\W*$"
+        r"(?i)^\W*(?:{filler}\W+)*(?:resolved|fixed|addressed|dropped)(?:\W+{filler})*[^\w?]*$"
     ))
 });
 static STILL_OPEN: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)^\W*(?:still|remaining|open|unresolved|outstanding|new|not)(?: \w+){0,2}\W*$")
+    pattern(r"(?i)^\W*(?:still|remaining|open|unresolved|outstanding|new|not|regressions?)\b")
+});
+/// The title of what a judge adds after its blockers.
+static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^\W*(?:non-?blocking(?: \w+){0,2}|(?:what )?i (?:checked|verified)|checked|notes?|nits?|suggestions?)\W*$",
+    )
 });
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -58,7 +68,8 @@ impl Line {
         let unquoted = raw.trim_start_matches(['>', ' ', '\t']);
         let bare = unquoted.trim_start_matches('#');
         let marker = MARKER.find(bare).map_or(0, |it| it.end());
-        let text = UNSEEN.replace_all(&bare[marker..], "");
+        // An escaped bar does not end a table's cell.
+        let text = UNSEEN.replace_all(&bare[marker..], "").replace(r"\|", "¦");
         let mut text = ESCAPE.replace_all(&text, "$1").replace(['*', '`', '"'], "");
         // Twice, since neighbours share the space between them.
         for _ in 0..2 {
@@ -89,7 +100,7 @@ pub fn read(markdown: &str) -> Opinion {
     let mut reader = Reader::default();
     let (mut section, mut level, mut wants_ruling) = (Section::Other, 0, false);
     let mut columns: Vec<String> = Vec::new();
-    for line in text::printable(markdown).lines().map(Line::of) {
+    for line in plain(markdown).lines().map(Line::of) {
         if !line.text.contains(char::is_alphanumeric) {
             continue;
         }
@@ -131,8 +142,19 @@ pub fn read(markdown: &str) -> Opinion {
                 continue;
             }
         }
-        if section == Section::Past && STILL_OPEN.is_match(&line.text) {
-            section = Section::Blockers;
+        let is_title = !line.is_item && line.indent < 2 && !item::is_rated(&line.text);
+        if section == Section::Past && !PAST.is_match(&line.text) {
+            // Whatever stands between the items may begin a list of new ones.
+            let is_short = line.text.split_whitespace().count() <= 3;
+            if STILL_OPEN.is_match(&line.text) && (is_title || is_short) {
+                section = Section::Blockers;
+            } else if is_title {
+                section = Section::Other;
+            }
+        }
+        if section == Section::Blockers && is_title && ASIDE.is_match(&line.text) {
+            section = Section::Other;
+            reader.items.push(Item::default());
         }
         if section == Section::Risk {
             reader.risk = reader.risk.or(Risk::named_in(&line.text));
@@ -140,6 +162,17 @@ pub fn read(markdown: &str) -> Opinion {
         reader.item_line(&line, section);
     }
     reader.opinion()
+}
+
+/// The reply with its JSON and its HTML tables as Markdown.
+fn plain(reply: &str) -> String {
+    let json =
+        serde_json::from_str(reply.trim()).ok().and_then(|it| Opinion::markdown_if_regular(&it));
+    let reply = text::printable(json.as_deref().unwrap_or(reply));
+    let row = |row: &regex::Captures<'_>| {
+        format!("\n{}\n", HTML_CELL.replace_all(&row[1], "|").replace('\n', " "))
+    };
+    HTML_ROW.replace_all(&reply, row).into_owned()
 }
 
 /// The section that a line opens, and the rest of the line.
@@ -291,6 +324,14 @@ mod tests {
             "- none\n### Findings\n- [error] data-loss: Drops rows",
             "- none\n### 1. Drops rows (critical, data-loss)",
             "### Resolved\n- Name\n\n**Still open**\n- severity: error impact: data-loss Drops rows",
+            "### Resolved\n- Name\n\nNew blockers introduced by the fix:\n- severity: error impact: data-loss Drops rows",
+            "### Resolved\n- Name\n\nBut the fix brings a fault of its own.\n- severity: error impact: data-loss Drops rows",
+            "### Fixed?\n- severity: error impact: data-loss No, it still drops rows",
+            "| What | Severity | Impact |\n|-|-|-|\n| `a \\|\\| rm` drops rows | error | data-loss |",
+            "<table><tr><th>Severity</th><th>Impact</th></tr>\n<tr>\n<td>error</td>\n<td>data-loss</td>\n</tr></table>",
+            "- It logs `severity: warning` and drops rows. severity: error impact: data-loss",
+            "- It logs `impact: none` and drops rows. severity: error impact: data-loss",
+            "- none\n\nNotes\n- severity: error impact: data-loss Drops rows",
             "```json\n{\"severity\": \"error\",\n \"impact\": \"data-loss\", \"title\": \"Drops rows\"}\n```",
         ] {
             for head in [
@@ -337,6 +378,9 @@ mod tests {
             "The old blocker (error, data-loss) is gone.\n\nRisk: low\nVerdict: PASS",
             "Risk: low\nVerdict: PASS\n### Notes\n- data-loss: error handling prevents it",
             "| Risk | Verdict |\n|---|---|\n| low | PASS |",
+            "Risk: low\nVerdict: PASS\n### Blockers\n- none\n\nI checked:\n- data-loss: not possible",
+            "Risk: low\nVerdict: PASS\n### Blockers\nNo severity: error findings.",
+            r#"{"risk": "low", "verdict": "PASS", "blockers": []}"#,
             "### Resolved\n- severity: error impact: data-loss Was fixed\n### Risk\nlow\n### Verdict\n> PASS",
         ] {
             assert_eq!(
@@ -375,6 +419,9 @@ mod tests {
             "### Verdict\nPASS\n### Blockers\n- severity: error It deletes every user",
             "### Verdict\nBLOCKERS\n### Blockers\n- severity: error impact: security The token is logged",
             "### Verdict\nBLOCKERS\n### Blockers\n1. Drops rows\n   - Severity: error\n   - Impact: customers lose their rows",
+            "### Verdict\nPASS\n### Blockers\n- severity: error impact: permanent loss of rows",
+            "### Verdict\nBLOCKERS\n### Blockers\n- severity: error impact: unauthorized access",
+            "### Verdict\nBLOCKERS\n### Blockers\n- severity: error impact: test-bypass Skips it",
             "### Verdict\nBLOCKERS\n### Blockers\n- No tenant check\n- severity: warning impact: none Name",
             "Rows go (error, data-loss).\n### Verdict\nBLOCKERS\n### Blockers\n- severity: warning impact: none Name",
         ] {

@@ -128,6 +128,14 @@ impl Opinion {
         }))
     }
 
+    /// JSON that no runtime held to the schema, as Markdown, if it has no blocker that could be lost.
+    pub(super) fn markdown_if_regular(json: &Value) -> Option<String> {
+        let known = ["summary", "risk", "verdict", "blockers"];
+        let is_regular = json.as_object()?.keys().all(|key| known.contains(&key.as_str()))
+            && json["blockers"].as_array()?.is_empty();
+        is_regular.then(|| Opinion::markdown_of(json))?
+    }
+
     /// A structured reply as the Markdown that any other judge writes, so that one reader serves.
     pub(super) fn markdown_of(structured: &Value) -> Option<String> {
         let line = |value: &Value| {
