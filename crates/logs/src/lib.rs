@@ -8,6 +8,7 @@ mod body;
 mod cycle;
 mod dating;
 mod detect;
+mod envelope;
 mod files;
 mod flat;
 mod input;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use loopwarden_core::text;
 use memchr::{memchr, memchr2, memchr3, memrchr, memrchr2};
 
+use crate::envelope;
 use crate::input::Bytes;
 
 /// A longer line loses its middle.
@@ -26,6 +27,8 @@ pub struct Lines {
     replay: Vec<u8>,
     failure: Option<io::Error>,
     ended: bool,
+    /// Known from the first block on.
+    has_envelopes: Option<bool>,
     /// Whether any line has lost its middle.
     pub cut: bool,
 }
@@ -41,6 +44,7 @@ impl Lines {
             replay: Vec::new(),
             failure: None,
             ended: false,
+            has_envelopes: None,
             cut: false,
         }
     }
@@ -64,6 +68,10 @@ impl Lines {
         let skip = usize::from(self.after_cr && self.buffer[0] == b'\n');
         self.after_cr = self.buffer[length - 1] == b'\r';
         let block = &self.buffer[skip..length];
+        if *self.has_envelopes.get_or_insert_with(|| envelope::is_used_in(block)) {
+            clean(&envelope::open(block), &mut self.clean);
+            return Ok(Some(&self.clean));
+        }
         if memchr3(b'\r', 0x1b, 0, block).is_none() {
             return Ok(Some(block));
         }

@@ -278,6 +278,9 @@ impl<'a> Splitter<'a> {
             let whole = [line, b"\n"].concat();
             if line.starts_with(b"{") {
                 open.body.take(&whole, 1, &self.place);
+                if let Some(output) = wrapper::quoted_output(line) {
+                    open.body.scan(output.as_bytes(), 1, &self.place);
+                }
             } else if wrapper::reports_failure(line) {
                 open.body.scan(&whole, 1, &self.place);
             }

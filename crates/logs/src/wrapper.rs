@@ -45,7 +45,7 @@ lazy_regex! {
     EXIT_CODE = concat!(
         r"(?:(?:\b|_)(?:rc|exit(?:ed)?(?: with)?(?: error| non-?zero)?(?: exit)?[ _-]?(?:code|status)?",
         r"|(?:return|error)[ _]?code|errorlevel|with (?:code|status)|returned|status=|code=|código)",
-        r"|退出码|返回码|終了コード)(?:[ =:(\x22]|：){0,3}(-?\d{1,3})\b",
+        r"|退出码|返回码|終了コード)(?:[ =:(\[\x22]|：){0,3}(-?\d{1,3})\b",
     );
     TIMED_OUT = concat!(
         r"timed out|timeout (reached|exceeded|expired|after)|(result|status|reason)\W+timeout",
@@ -59,7 +59,7 @@ lazy_regex! {
     // Only an end marker is trusted with these.
     MARKED_FAILED = concat!(
         r"([:=>(\[,]| -|\b(end|ended|finished|done)) *\b(fail|error|ng)\W*$",
-        r"|\b(on|by|with) (signal \d|(signal )?sig(kill|term|segv|abrt))",
+        r"|^fail [\w.-]+$|\b(on|by|with) (signal \d|(signal )?sig(kill|term|segv|abrt))",
     );
     NUMBERED = r"(?i) (iter\w*|loop|cycle|round|run|wake|tick|task|session|attempt|pass|step|job):? \d";
     LOOSE_CODE = concat!(
@@ -213,8 +213,10 @@ pub fn ending(
     own: Option<&OwnLines>,
     over: bool,
 ) -> Option<Status> {
-    let body =
-        tail.rsplit(|&byte| byte == b'\n').filter(|line| !is_blank(line)).take(CLOSING_LINES);
+    // What `set -x` prints says nothing of how a command went.
+    let is_trace = |line: &[u8]| line.starts_with(b"+ ") || line.starts_with(b"++ ");
+    let body = tail.rsplit(|&byte| byte == b'\n').filter(|line| !is_blank(line));
+    let body = body.take(CLOSING_LINES).filter(|line| !is_trace(line));
     let lines =
         markers.iter().rev().map(|line| (&line[..], true)).chain(body.map(|line| (line, false)));
     let mut ending: Option<Status> = None;
@@ -299,6 +301,15 @@ impl Status {
     }
 }
 
+/// The agent's output, where a wrapper's JSON record of a run holds it in a field.
+pub fn quoted_output(line: &[u8]) -> Option<String> {
+    let event: Value = serde_json::from_slice(line).ok()?;
+    let fields = ["output", "stdout", "stderr", "output_tail", "summary"];
+    let texts = fields.iter().filter_map(|name| event[name].as_str());
+    let last_lines = texts.filter_map(|text| text.lines().rfind(|line| !line.trim().is_empty()));
+    last_lines.map(|line| format!("{line}\n")).next()
+}
+
 /// Whether a line says that its run went wrong.
 pub fn reports_failure(line: &[u8]) -> bool {
     status(line, true).is_some_and(|status| status.said >= Said::Failed)
@@ -363,7 +374,13 @@ fn event_status(event: &Value, is_marker: bool, line: &[u8]) -> Option<Status> {
     let text = |names: &[&str]| field(names).and_then(Value::as_str).unwrap_or_default();
     let flag = |names: &[&str]| field(names).and_then(Value::as_bool);
     let number = |code: &Value| code.as_f64().or_else(|| code.as_str()?.parse().ok());
-    let code = field(EXIT_FIELDS).and_then(number).map(|code| code as i32);
+    let nested = || {
+        let within = ["data", "extra", "fields", "context"].iter().map(|name| &event[name]);
+        within.flat_map(|it| EXIT_FIELDS.iter().map(move |name| &it[name])).find(|it| !it.is_null())
+    };
+    // Only a run's last event is searched further, since a tool's result has a code too.
+    let code = field(EXIT_FIELDS).or_else(|| nested().filter(|_| is_marker));
+    let code = code.and_then(number).map(|code| code as i32);
     let name = text(&["event", "type", "msg", "message"]);
     let is_result = name == "result" || matches!(name, "turn.completed" | "turn.failed");
     // Loggers name an error's level, or number it from 50.

@@ -37,6 +37,7 @@ fn an_end_marker_may_give_its_verdict_in_many_ways() {
         ("Agent finished: log the error", "Agent finished: error"),
         ("Agent finished, status 0", "Agent finished, status 1"),
         ("Agent finished (code 0)", "Agent finished (code 2)"),
+        ("Agent exited with code [0]", "Agent exited with code [1]"),
         ("Agent finished ret=0", "Agent finished ret=1"),
         ("Agent finished: OK", "Agent finished: FAIL"),
         ("Agent finished without error", "Agent finished: ERROR"),
