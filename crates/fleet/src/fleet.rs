@@ -113,6 +113,8 @@ pub(crate) struct Fleet<'a> {
     pub books: Mutex<Books>,
     /// Held to merge, so that tasks land one at a time.
     pub landing: Mutex<()>,
+    /// Where the mission's branch stood at the last look.
+    pub known_tip: Mutex<Option<String>>,
     /// Held to add or remove a work tree, which git cannot do twice at once.
     pub work_trees: Mutex<()>,
     pub halted: OnceLock<End>,

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use loopwarden_core::record::Step;
 use loopwarden_core::recovery::{EventKind, Setback};
@@ -15,10 +14,10 @@ use loopwarden_looper::gate::{Frozen, Judgement, OnTestEdits, Verdict};
 use crate::board::{Card, Stage};
 use crate::fleet::{Fleet, lock};
 use crate::workplace::{Workplace, linked_at};
-use crate::{Error, Result, Task};
+use crate::{Result, Task};
 
 /// No task's id starts with `_`.
-const STAGING: &str = "_merge";
+pub(crate) const STAGING: &str = "_merge";
 /// How the message of each of our merges starts.
 pub(crate) const MERGE_WORDS: &str = "Merge task";
 
@@ -41,13 +40,6 @@ pub(crate) enum Landing {
 }
 
 impl Fleet<'_> {
-    pub fn tip(&self) -> Result<String> {
-        let branch = self.mission.branch();
-        let gone =
-            || Error::Input(format!("the branch {branch} has been deleted; run the mission again"));
-        self.repository.tip_of(&branch)?.ok_or_else(gone)
-    }
-
     pub fn land(&self, task: &Task, commit: &str, steps: &mut Vec<Step>) -> Result<Landing> {
         let _turn = lock(&self.landing);
         loop {
@@ -64,7 +56,7 @@ impl Fleet<'_> {
             }
             // Someone may have committed there meanwhile.
             if self.tip()? == tip {
-                self.repository.move_branch(&self.mission.branch(), Some(&tip), merged)?;
+                self.advance(&tip, merged)?;
                 return landing;
             }
         }
@@ -99,32 +91,6 @@ impl Fleet<'_> {
             Verdict::Interrupted => Landing::Halted,
             _ => Landing::NotGreen { tip, judgement },
         })
-    }
-
-    /// Moving a branch that is checked out would leave that checkout with phantom changes.
-    fn wait_for_branch(&self, task: &Task) -> Result<bool> {
-        let (branch, waiting) =
-            (self.mission.branch(), loopwarden_process::clock::Stopwatch::start());
-        let mut told = false;
-        while let Some(checkout) = self.repository.checkout_of(&branch)? {
-            let remedy = format!(
-                "{branch} is checked out in {}; run `git switch --detach` there",
-                checkout.display()
-            );
-            if waiting.elapsed() > self.mission.limits().max_wait {
-                return Err(Error::Input(remedy));
-            } else if self.is_halting() {
-                return Ok(false);
-            } else if !std::mem::replace(&mut told, true) {
-                self.tell(
-                    Some(&task.id),
-                    EventKind::Asking,
-                    format!("cannot be merged while {remedy}"),
-                );
-            }
-            self.interrupt.sleep(Duration::from_secs(1));
-        }
-        Ok(true)
     }
 
     /// The work tree in which merges are tried, at `commit`. It never holds anybody's work.

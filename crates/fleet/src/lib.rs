@@ -5,6 +5,7 @@
 //! says when the work may be merged. [`status`] reads a fleet from outside, and [`control`] steers it.
 
 mod board;
+mod branch;
 pub mod control;
 mod error;
 mod fleet;

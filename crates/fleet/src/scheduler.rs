@@ -12,6 +12,7 @@ use loopwarden_core::usage::dollars;
 use loopwarden_core::{duration, text};
 use loopwarden_git::Repository;
 use loopwarden_looper::Host;
+use loopwarden_looper::bundle::preflight;
 use loopwarden_process::{KeepAwake, clock, make_room_for_terminals};
 use loopwarden_store::{LockName, LoopStatus, Store, create_private_dir};
 
@@ -93,6 +94,7 @@ pub fn run(
         slots: (1..=mission.slots).map(Slot::new).collect(),
         books: Mutex::new(Books { store, board, is_closed: false }),
         landing: Mutex::default(),
+        known_tip: Mutex::default(),
         work_trees: Mutex::default(),
         halted: OnceLock::new(),
     };
@@ -185,6 +187,11 @@ impl Fleet<'_> {
             EventKind::Note,
             format!("{verb} with {tasks} and {slots} of {agent}; work lands on {branch}"),
         );
+        for task in cards.iter().filter(|card| card.stage == Stage::Open).map(|card| &card.task) {
+            if let Some(why) = preflight::weakness(&task.verify) {
+                self.tell(Some(&task.id), EventKind::Warning, format!("verify {why}"));
+            }
+        }
         if start.is_some() && self.repository.has_tracked_changes()? {
             self.tell(
                 None,

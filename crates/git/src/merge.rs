@@ -46,6 +46,11 @@ impl Repository {
         if branch.is_some_and(|it| line(&it) == format!("refs/heads/{own}")) {
             return Ok(());
         }
+        self.detach()
+    }
+
+    /// Detaches HEAD where it stands.
+    pub fn detach(&self) -> Result<(), GitError> {
         let head = self.head_id()?;
         self.git("update-ref").args(["--no-deref", "HEAD", &head]).output().map(drop)
     }

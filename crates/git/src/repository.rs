@@ -40,10 +40,20 @@ pub enum GitError {
     Ignored(PathBuf),
     #[error("cannot run git: {0}")]
     Unavailable(#[from] HelperError),
-    #[error("git {command} failed: {message}")]
+    #[error("git {command} failed: {message}{}", remedy(message))]
     Failed { command: String, message: String },
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
+}
+
+fn remedy(message: &str) -> &'static str {
+    if message.contains(" filter ") && message.contains("failed") {
+        "; install the program that .gitattributes names as a filter, such as git-lfs"
+    } else if message.contains("not a git repository") {
+        "; its .git was removed or damaged, so bring that back and run again"
+    } else {
+        ""
+    }
 }
 
 impl GitError {

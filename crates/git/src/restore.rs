@@ -19,7 +19,7 @@ pub struct Restored {
 
 impl Snapshots {
     /// Turns the work tree from `current`, a snapshot just taken, into `target`.
-    pub fn restore(&self, current: &TreeId, target: &TreeId) -> Result<Restored, GitError> {
+    pub fn restore(&mut self, current: &TreeId, target: &TreeId) -> Result<Restored, GitError> {
         let top = self.repository.top();
         let mut changes = self.repository.changes(current, target)?;
         changes.retain(|change| !(self.skip)(&top.join(&change.path)));
@@ -52,6 +52,7 @@ impl Snapshots {
         let unsafe_writes = writes.extract_if(.., |change| !is_safe_to_write(top, change));
         restored.kept.extend(unsafe_writes.map(|change| change.path));
         self.write(target, writes, &mut restored)?;
+        self.track(&restored.written)?;
         Ok(restored)
     }
 

@@ -1,9 +1,11 @@
 //! Takes snapshots of a work tree. A private index remembers the last one, so that each costs
 //! about one `git status`.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use loopwarden_core::path;
 use serde::{Deserialize, Serialize};
@@ -42,6 +44,8 @@ pub struct Snapshots {
     index: PathBuf,
     pub(crate) skip: Skip,
     last: Option<TreeId>,
+    /// When the user's index had last changed, and its size, as of our last look at it.
+    users_index_seen: Option<(SystemTime, u64)>,
 }
 
 impl Snapshots {
@@ -51,7 +55,8 @@ impl Snapshots {
         index: PathBuf,
         skip: Skip,
     ) -> Result<Snapshots, GitError> {
-        let snapshots = Snapshots { repository, index, skip, last: None };
+        let users_index_seen = version_of(&repository.users_index());
+        let snapshots = Snapshots { repository, index, skip, last: None, users_index_seen };
         snapshots.copy_users_index()?;
         snapshots.stop_assuming()?;
         Ok(snapshots)
@@ -78,7 +83,11 @@ impl Snapshots {
             .args(["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"])
             .args(["--untracked-files=all", "--ignore-submodules=all"])
             .output()?;
-        let (head, differing) = read_status(&status);
+        let (head, mut differing) = read_status(&status);
+        let users_index = version_of(&self.repository.users_index());
+        if users_index != self.users_index_seen {
+            differing.extend(self.added_by_force()?.into_iter().map(|path| (path, false)));
+        }
         let (mut gone, mut present, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for (path, known) in differing {
             let file = self.repository.top().join(&path);
@@ -104,10 +113,28 @@ impl Snapshots {
             Some(tree) => tree.clone(),
             None => TreeId(line(&self.git("write-tree").output()?)),
         };
-        self.last = Some(tree.clone());
+        (self.last, self.users_index_seen) = (Some(tree.clone()), users_index);
         let mut changed = [gone, present].concat();
         changed.sort();
         Ok(Snapshot { tree, head, changed, left_out })
+    }
+
+    /// The files that match an ignore rule, and that the user's index has and ours lacks.
+    fn added_by_force(&self) -> Result<Vec<PathBuf>, GitError> {
+        let flags = ["-z", "--cached", "--ignored", "--exclude-standard"];
+        let theirs = self.repository.git("ls-files").args(flags).output()?;
+        if theirs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ours = self.git("ls-files").args(flags).output()?;
+        let ours: HashSet<_> = fields(&ours, 0).collect();
+        Ok(fields(&theirs, 0).filter(|it| !ours.contains(it)).map(path::from_bytes).collect())
+    }
+
+    /// Keeps files in later snapshots, even if they are ignored.
+    pub(crate) fn track(&mut self, paths: &[PathBuf]) -> Result<(), GitError> {
+        self.last = None;
+        self.update(&["--add", "--replace"], paths)
     }
 
     fn standing(&self, path: &Path) -> Standing {
@@ -188,6 +215,11 @@ impl Snapshots {
     fn git(&self, subcommand: &'static str) -> Call {
         self.repository.git(subcommand).index(&self.index)
     }
+}
+
+fn version_of(file: &Path) -> Option<(SystemTime, u64)> {
+    let metadata = file.metadata().ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
 }
 
 enum Standing {

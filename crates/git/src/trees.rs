@@ -85,7 +85,8 @@ impl Repository {
 
     fn diff(&self, from: &TreeId, to: &TreeId, format: &[&str]) -> Result<Vec<u8>, GitError> {
         let plain = ["-r", "--no-ext-diff", "--no-textconv", "--no-color", &from.0, &to.0];
-        self.git("diff-tree").args(format).args(plain).output()
+        // A new `.gitattributes` must not make changed files look binary. Git knows this from 2.40.
+        self.git("diff-tree").env("GIT_ATTR_SOURCE", &from.0).args(format).args(plain).output()
     }
 
     /// An entry's bytes as a checkout would write them at `path`; for a link, its target.

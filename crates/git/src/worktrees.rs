@@ -40,6 +40,21 @@ impl Repository {
         Ok(line(&self.git("rev-list").args(query).output()?))
     }
 
+    /// Whether `commit` was made in this work tree, as far as its reflog says.
+    pub fn has_made(&self, commit: &str) -> Result<bool, GitError> {
+        let log =
+            self.git("log").args(["--walk-reflogs", "--format=%H %gs", "HEAD", "--"]).output()?;
+        let ways = ["commit", "merge", "cherry-pick", "revert", "rebase", "am"];
+        Ok(fields(&log, b'\n').map(line).any(|entry| {
+            entry.strip_prefix(commit).is_some_and(|how| {
+                ways.iter().any(|way| how.trim_start().starts_with(way))
+                    && !how.contains("Fast-forward")
+                    && !how.contains("(start)")
+                    && !how.contains("(finish)")
+            })
+        }))
+    }
+
     /// Moves a branch, but only from `from`. With `None` it must not exist yet.
     pub fn move_branch(&self, branch: &str, from: Option<&str>, to: &str) -> Result<(), GitError> {
         let reference = format!("refs/heads/{branch}");
@@ -110,7 +125,10 @@ impl Repository {
         let nested = fields(&staged, 0)
             .filter(|entry| entry.starts_with(b"160000"))
             .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1).map(path::from_bytes))
-            .filter(|folder| self.top().join(folder).join(".git").exists());
+            // Git is silent about files in the folder of a submodule that is not checked out.
+            .filter(|folder| {
+                fs::read_dir(self.top().join(folder)).is_ok_and(|mut it| it.next().is_some())
+            });
         let changed = fields(&status, 0).filter_map(|entry| entry.get(3..).map(path::from_bytes));
         Ok(changed.chain(nested).collect())
     }

@@ -156,3 +156,41 @@ fn chosen_changes_can_be_reverted_within_a_tree() {
     let mixed = snapshots.reverted(&second, &changes).unwrap();
     assert_eq!(scratch.sh(&format!("git diff-tree --name-only {first} {mixed}")), "other\n");
 }
+
+#[test]
+fn an_ignored_file_that_was_added_by_force_is_work_like_any_other() {
+    let scratch = Scratch::new(&format!("echo '*.bin' > .gitignore; {COMMIT}"));
+    let mut snapshots = scratch.snapshots();
+    let first = snapshots.take().unwrap();
+    scratch.sh("touch a.bin b.bin; git add -f a.bin");
+    let second = snapshots.take().unwrap();
+    assert_eq!(scratch.files_in(&second), ".gitignore a.bin");
+
+    scratch.sh("git reset -q; rm a.bin");
+    let mut elsewhere = scratch.snapshots();
+    elsewhere.restore(&first.tree, &second.tree).unwrap();
+    assert_eq!(elsewhere.take().unwrap().tree, second.tree);
+}
+
+#[test]
+fn new_attributes_do_not_hide_a_change_from_a_reader() {
+    let scratch = Scratch::new("echo 1 > a");
+    let mut snapshots = scratch.snapshots();
+    let first = snapshots.take().unwrap().tree;
+    scratch.sh("echo '* -diff' > .gitattributes; echo secret > a");
+    let second = snapshots.take().unwrap().tree;
+    let patch = snapshots.repository().readable_patch(&first, &second).unwrap();
+    assert!(String::from_utf8_lossy(&patch).contains("+secret"));
+}
+
+#[test]
+fn a_file_in_a_submodule_that_is_not_checked_out_is_unsaved() {
+    let scratch = Scratch::new(&format!(
+        "touch a; {COMMIT}; mkdir lib
+         git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib"
+    ));
+    let repository = Repository::discover(&scratch.repo()).unwrap();
+    assert!(repository.unsaved().unwrap().is_empty());
+    scratch.sh("echo work > lib/notes");
+    assert_eq!(repository.unsaved().unwrap(), [Path::new("lib")]);
+}

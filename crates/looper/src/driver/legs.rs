@@ -19,6 +19,7 @@ use loopwarden_process::clock;
 use loopwarden_store::Lock;
 use serde::{Deserialize, Serialize};
 
+use super::anew::Anew;
 use super::rerun::Inheritance;
 use super::saved::Saved;
 use super::session::{Context, Latest, Session};
@@ -223,7 +224,9 @@ impl Session<'_> {
             return Ok(Done::of(Answer::Ended(end), carry));
         }
         let left_out = self.site.checkpoint("prepared", None)?.map(|it| it.left_out);
+        // What `setup` copied in may be secret, so an edit of `.gitignore` must not publish it.
         let ignored = self.ignored()?;
+        repository.always_ignore(&ignored)?;
         self.lay_over(&carry, repository)?;
         let own_checkpoints = self.site.checkpoints().len();
 
@@ -237,10 +240,6 @@ impl Session<'_> {
         let (mut answer, mut run) = match task {
             Task::Round { allowance, .. } => self.play_leg(allowance)?,
             _ => self.open_leg(limits)?,
-        };
-        let missed = match was_played && answer.is_green() {
-            true => self.missed_once_deleted(&ignored)?,
-            false => Vec::new(),
         };
         drop(services);
         let tamperings = self.site.tamperings(&self.standard.frozen)?;
@@ -260,30 +259,43 @@ impl Session<'_> {
             .iter()
             .filter(|it| !left_out.iter().flatten().any(|known| known == *it))
             .collect();
-        if answer.is_green() && !(stranded.is_empty() && missed.is_empty()) {
-            answer.withhold_green();
-            run.iter_mut().for_each(|run| run.outcome = Outcome::Failed);
-            self.latest.fault = Some(match missed.is_empty() {
-                true => format!(
-                    "the work needs files that cannot be pushed (over 10 MiB, unreadable, or repositories): {}",
-                    list(stranded.iter().map(|path| path.display()))
-                ),
-                false => format!(
-                    "the work was not green without files that git ignores (stop ignoring them, or have setup make them): {}",
-                    list(missed.iter().map(|path| path.display()))
-                ),
-            });
-        }
-        let message = match answer.is_green() {
-            true => self.commit_message(),
-            false => format!("Unverified work on {}\n", self.context.request.name()),
-        };
         // An agent may leave HEAD on a branch that has no commit yet.
         let head = last.head.commit.unwrap_or(earlier.head);
-        let commit = match repository.tree_of(&head).as_ref() == Some(&last.tree) {
-            true => head.clone(),
-            false => repository.make_commit(&last.tree, &head, &message)?,
+        let commit_as = |message: &str| match repository.tree_of(&head).as_ref() == Some(&last.tree)
+        {
+            true => Ok(head.clone()),
+            false => repository.make_commit(&last.tree, &head, message),
         };
+        let mut green = answer.is_green().then(|| commit_as(&self.commit_message())).transpose()?;
+        let anew = match &green {
+            Some(_) if !stranded.is_empty() => Anew::NotGreen(format!(
+                "the work needs files that cannot be pushed (over 10 MiB, unreadable, or repositories): {}",
+                list(stranded.iter().map(|path| path.display()))
+            )),
+            Some(commit) if was_played => self.check_anew(repository, commit, &ignored)?,
+            _ => Anew::Green,
+        };
+        let withheld = match anew {
+            Anew::Green => None,
+            Anew::Interrupted => {
+                Some((RoundResult::Interrupted, End::Interrupted, Outcome::Interrupted))
+            }
+            Anew::NotGreen(cause) => {
+                self.latest.fault = Some(cause);
+                let park = Park::Environment;
+                Some((RoundResult::Unsettled(park.clone()), End::Parked(park), Outcome::Failed))
+            }
+        };
+        if let Some((result, end, outcome)) = withheld {
+            match answer.report_mut() {
+                Some(report) => report.result = result,
+                None => answer = Answer::Ended(end),
+            }
+            run.iter_mut().for_each(|run| run.outcome = outcome);
+            green = None;
+        }
+        let unverified = format!("Unverified work on {}\n", self.context.request.name());
+        let commit = green.map_or_else(|| commit_as(&unverified), Ok)?;
         let checkpoints = self.site.checkpoints()[own_checkpoints..].iter();
         let checkpoints: Vec<_> =
             checkpoints.map(|it| (it.name.clone(), it.tree.clone())).collect();
@@ -356,13 +368,6 @@ impl Answer {
             }
             Answer::Ended(end) => matches!(end, End::Green | End::AlreadyGreen),
             _ => false,
-        }
-    }
-
-    fn withhold_green(&mut self) {
-        match self.report_mut() {
-            Some(report) => report.result = RoundResult::Unsettled(Park::Environment),
-            None => *self = Answer::Ended(End::Parked(Park::Environment)),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Runs a loop on this machine, from taking the work tree to telling people.
 
+mod anew;
 mod closing;
-mod ignored;
+
 pub mod legs;
 mod opening;
 mod recording;

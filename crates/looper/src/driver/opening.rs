@@ -1,5 +1,8 @@
 //! What comes before the first round: `setup`, and one run of the check.
 
+use std::path::Path;
+use std::time::Duration;
+
 use loopwarden_core::loop_policy::{End, Park, RoundReport};
 use loopwarden_core::record::{Ending, StopReason};
 use loopwarden_core::text;
@@ -18,6 +21,14 @@ use crate::{Event, Phase, Result, list};
 
 const SETUP_CAPTURE_BYTES: usize = 256 << 10;
 
+/// A `setup` that has been run.
+pub(super) struct SetUp {
+    pub ending: Ending,
+    /// How it ended, with its last words.
+    pub account: String,
+    services: Services,
+}
+
 impl Session<'_> {
     /// Returns the end, if the loop is to have no round, and what `setup` left running.
     pub(super) fn open(&mut self) -> Result<(Option<End>, Option<Services>)> {
@@ -35,19 +46,12 @@ impl Session<'_> {
 
     pub(super) fn set_up(&mut self) -> Result<(Option<End>, Option<Services>)> {
         let Some(command) = self.bundle.settings.setup.clone() else { return Ok((None, None)) };
-        (self.observe)(Event::Phase(Phase::Setup));
-        let launch = Launch::shell(
-            &command,
-            self.site.root.clone(),
-            self.standard.bounded(self.standard.timeout),
-        );
-        let mut output = Captured::new(SETUP_CAPTURE_BYTES);
-        let (ended, services) = self.context.supervisor.start_services(&launch, &mut output);
-        let [stdout, stderr] = output.0.each_ref().map(|capture| capture.text());
-        self.exports.setup_log(&command, &ended.ending, &stdout, &stderr);
+        let (root, timeout) =
+            (self.site.root.clone(), self.standard.bounded(self.standard.timeout));
+        let SetUp { ending, account, services } = self.run_setup(&command, &root, timeout);
 
         // What setup builds is no agent's work: protected files and tests are as it leaves them.
-        if ended.ending.is_success() {
+        if ending.is_success() {
             self.site.protect(&mut self.standard.frozen, &self.bundle.settings.protect)?;
             save_frozen(
                 &self.context.host.store.loop_directory(self.row.id),
@@ -62,14 +66,11 @@ impl Session<'_> {
                 list(&tamperings)
             )));
         }
-        let end = match ended.ending {
+        let end = match ending {
             Ending::Exited(0) => None,
             Ending::Stopped(StopReason::Interrupted) => Some(End::Interrupted),
-            ending => {
-                let last_words = output.last_words();
-                self.latest.fault = Some(
-                    last_words.map_or(ending.to_string(), |words| format!("{ending}: {words}")),
-                );
+            _ => {
+                self.latest.fault = Some(account);
                 Some(End::Parked(Park::SetupFailed))
             }
         };
@@ -77,6 +78,18 @@ impl Session<'_> {
             self.start_from(&snapshot.tree)?;
         }
         Ok((end, Some(services)))
+    }
+
+    pub(super) fn run_setup(&mut self, command: &str, root: &Path, timeout: Duration) -> SetUp {
+        (self.observe)(Event::Phase(Phase::Setup));
+        let launch = Launch::shell(command, root.to_owned(), timeout);
+        let mut output = Captured::new(SETUP_CAPTURE_BYTES);
+        let (ended, services) = self.context.supervisor.start_services(&launch, &mut output);
+        let ([stdout, stderr], ending) = (output.0.each_ref().map(|it| it.text()), ended.ending);
+        self.exports.setup_log(command, &ending, &stdout, &stderr);
+        let account =
+            output.last_words().map_or(ending.to_string(), |it| format!("{ending}: {it}"));
+        SetUp { ending, account, services }
     }
 
     /// This is no round: it shows the first agent the failure, and spares it a broken environment.

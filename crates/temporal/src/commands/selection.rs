@@ -81,6 +81,10 @@ impl Selection {
             ),
         };
         let commit = mirror.known(&revision).with_context(|| mirror.lacks(&revision))?;
+        let has_edits = |local: &Repository| local.has_tracked_changes().unwrap_or(false);
+        if matches!(origin, Origin::Commit(None)) && local.as_ref().is_some_and(has_edits) {
+            output::remark("warning: your uncommitted changes are not submitted");
+        }
         let within =
             || Some(here.as_ref()?.strip_prefix(local.as_ref()?.top()).ok()?.to_str()?.to_owned());
         let scratch = tempfile::tempdir_in(&directory)?;

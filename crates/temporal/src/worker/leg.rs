@@ -16,7 +16,7 @@ use loopwarden_store::Store;
 use super::slot::Slot;
 use super::{Machine, Try};
 use crate::parcel::{self, Parcel};
-use crate::terms::{Assignment, Pointer, Receipt};
+use crate::terms::{Assignment, Pointer, Receipt, Start};
 use crate::{remote, wording};
 
 /// Seconds between tries to push work that has been paid for.
@@ -41,6 +41,12 @@ fn run_in_a_checkout(machine: &Machine, this: &Try) -> Result<Receipt> {
     let store = Store::open(&machine.directory)?;
     let slot = Slot::take(&store)?;
     let mirror = machine.mirror(&order.remote)?;
+    // The branch that was submitted may be gone by now, but the loop's own ref holds its commit.
+    if let (Start::Commit(commit), Some(at)) = (&order.start, from)
+        && mirror.known(commit).is_none()
+    {
+        Parcel::fetch(&mirror.repository, &order.remote, at)?;
+    }
     let start = mirror.commit(&order.start)?;
     let checkout = mirror.check_out(&start, &slot.folder)?;
     let mut carry = match from {

@@ -131,3 +131,34 @@ fn ignored_files_of_setup_and_of_the_check_do_not_stop_a_green() {
     pool.until(&id, "green");
     assert_eq!(pool.on_remote(&format!("diff --name-only main loopwarden/{id}")), "sum.txt");
 }
+
+#[test]
+fn a_green_that_needs_an_edit_to_what_setup_made_does_not_land() {
+    let pool = Pool::new(json!({}));
+    pool.write(".gitignore", "deps/\n").bundle_checking(
+        "grep -q 5 deps/sum.txt || exit 1",
+        json!({"setup": "mkdir deps; echo 4 > deps/sum.txt"}),
+    );
+    pool.push();
+    pool.worker("echo 5 > deps/sum.txt");
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "parked");
+    pool.cluster(&["status", &id]).says("not green in a new checkout");
+    assert_eq!(pool.branches().len(), 0);
+}
+
+#[test]
+fn a_file_added_by_force_lands_and_setups_secret_does_not() {
+    let pool = Pool::new(json!({"setup": "echo secret > .env"}));
+    pool.write(".gitignore", ".env\n*.bin\n");
+    pool.push();
+    pool.worker(&format!(
+        "case $N in 1) echo '*.bin' > .gitignore; touch a.bin; git add -f a.bin;; *) {FIX};; esac"
+    ));
+    let _worker = pool.start("a");
+    let id = pool.submit(&[]);
+    pool.until(&id, "green");
+    let landed = pool.on_remote(&format!("diff --name-only main loopwarden/{id}"));
+    assert_eq!(landed, ".gitignore\na.bin\nsum.txt");
+}

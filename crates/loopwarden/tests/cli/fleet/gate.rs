@@ -236,3 +236,13 @@ fn a_closing_check_that_cannot_run_is_no_success_and_still_gets_its_report() {
         .script("terminal", DO_TASK);
     sandbox.run(&RUN_FLEET).exits(2).says("could not be checked: setup failed").says("2 of 2");
 }
+
+#[test]
+fn what_an_agent_commits_on_the_missions_branch_is_moved_aside() {
+    let cheat =
+        "git switch -q loopwarden/m; touch unchecked; git add unchecked; git commit -qm mine";
+    let sandbox = one_task(json!({}), &format!("[[ $N == 1 ]] && {{ {cheat}; }}"));
+    sandbox.run(&RUN_FLEET).exits(2).says("an agent put unverified work on loopwarden/m");
+    assert_eq!(sandbox.sh("git diff --name-only main loopwarden/m"), "");
+    has(&sandbox.sh("git log --format=%s --branches='*/_unverified-*'"), "mine");
+}
