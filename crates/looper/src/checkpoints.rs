@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use loopwarden_git::{Repository, Restored};
+use loopwarden_git::{Repository, Restored, Snapshots, TreeId};
 use loopwarden_store::{LockName, LoopRow, LoopStatus, Store};
 
 use crate::driver::ref_folder;
 use crate::driver::saved::Saved;
 use crate::driver::work_tree::WorkTree;
+use crate::exports::is_own_output;
 use crate::gate::{Checkpoint, Site};
 use crate::{Error, Event, Result};
 
@@ -31,7 +32,8 @@ impl<'a> Timeline<'a> {
         let repository = Repository::discover(directory)?;
         for row in tree.loops.iter().filter(|row| id.is_none_or(|id| id == row.id.0)) {
             let checkpoints = Checkpoint::list(&store.loop_directory(row.id));
-            let has_begun = store.loop_state::<Saved>(row.id)?.policy.rounds > 0;
+            let has_begun = store.loop_state::<Saved>(row.id)?.policy.rounds > 0
+                || row.status == LoopStatus::Running;
             // A loop that never got to a round has nothing to show, and must not hide the last.
             if checkpoints.iter().any(|it| it.round.is_some() || id.is_some() || has_begun) {
                 return Ok(Timeline { store, row: row.clone(), tree, repository, checkpoints });
@@ -80,12 +82,38 @@ impl<'a> Timeline<'a> {
                 (earlier.unwrap_or(0), to)
             }
         };
-        let [from, to] = [from, to].map(|at| self.checkpoints[at].tree.clone());
+        let [from, mut to] = [from, to].map(|at| self.checkpoints[at].tree.clone());
+        if name.is_none() && self.is_unfinished() {
+            to = self.files_now()?;
+        }
         Ok(if as_table {
             self.repository.diff_stat(&from, &to)?
         } else {
             self.repository.patch(&from, &to)?
         })
+    }
+
+    /// Whether it runs or was killed, so that its last round may be in no checkpoint.
+    fn is_unfinished(&self) -> bool {
+        self.row.status == LoopStatus::Running
+            && self.tree.loops.first().is_some_and(|latest| latest.id == self.row.id)
+            && !self.checkpoints.last().is_some_and(|it| it.name.starts_with(BEFORE_RESTORE))
+    }
+
+    fn files_now(&self) -> Result<TreeId> {
+        // The loop may be using its own index.
+        let directory = self.store.loop_directory(self.row.id);
+        let index = directory.join(format!("diff-{}", std::process::id()));
+        let snapshots = Snapshots::begin(self.repository.clone(), index.clone(), is_own_output);
+        let snapshot = snapshots.and_then(|mut it| it.take());
+        let _ = std::fs::remove_file(index);
+        Ok(snapshot?.tree)
+    }
+
+    /// The run of the same bundle before this one, if its work was not green and is in our start.
+    pub fn red_forerunner(&self) -> Option<&LoopRow> {
+        let mut earlier = self.other_loops().filter(|row| row.id.0 < self.row.id.0);
+        earlier.find(|row| row.key == self.row.key).filter(|row| row.status != LoopStatus::Complete)
     }
 
     /// The checkpoint that undoes the latest restore.

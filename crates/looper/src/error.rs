@@ -8,7 +8,7 @@ pub enum Error {
     /// The user's input is wrong. The text names the place and the remedy.
     #[error("{0}")]
     Input(String),
-    #[error("a loop is already running in {}; one work tree takes one at a time", .0.display())]
+    #[error("a loop is already running in {}; end it with `loopwarden stop`, or run beside it with --worktree", .0.display())]
     AlreadyRunning(PathBuf),
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },

@@ -131,7 +131,7 @@ pub fn find(store: &Store, root: &Path, name: Option<&str>) -> Result<LoopRow> {
     match (&running[..], unfinished) {
         ([only], _) | ([], Some(only)) => Ok(only.clone()),
         ([], None) => Err(Error::Input(format!(
-            "no loop {}is running here",
+            "no loop {}is running here; `loopwarden status` lists all, and `loopwarden fleet` steers fleets",
             name.map(|it| format!("called {it} ")).unwrap_or_default()
         ))),
         (several, _) => Err(Error::Input(format!(

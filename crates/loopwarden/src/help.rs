@@ -62,7 +62,7 @@ const EXAMPLES: &[&str] = &[
     "show --job nightly",
     "classify --exit-code 1 --json < output.txt",
     "link ~/.local/bin",
-    "completions bash > ~/.local/share/bash-completion/completions/loopwarden",
+    "completions bash > loopwarden.bash",
     "man ~/.local/share/man/man1",
     "prune --older-than 7d --dry-run",
 ];

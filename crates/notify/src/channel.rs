@@ -52,6 +52,11 @@ impl Channel {
         &self.name
     }
 
+    /// Why nothing can be sent here, such as a variable that is not set.
+    pub fn fault(&self) -> Option<&str> {
+        self.target.as_ref().err().map(String::as_str)
+    }
+
     /// Stands for the address and the token without giving them away.
     pub fn fingerprint(&self) -> String {
         let target = self.target.as_ref().map(|it| format!("{} {:?}", it.url, it.token));

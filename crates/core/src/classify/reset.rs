@@ -24,7 +24,7 @@ lazy_regex! {
     CUE = concat!(
         r"(?i)\b(?:(retrying)|resets?|resetting|again|retry ?(?:delay)?|wait|access|available|until|ends",
         r"|renews?|refresh(?:es)?|automatically|resumes?|lifts?|back)\b\W{1,4}",
-        r"(?:(?:in|after|for|at|on|by|about|approximately|around)\W{1,3}){0,2}|将[在于] ?",
+        r"(?:(?:in|after|for|at|on|by|about|approximately|around)\W{1,3}){0,2}|(?:将在|将于) ?",
     );
     AMOUNT = concat!(
         r"(?i)^(\d{1,9}(?:\.\d+)?|an?\b|one\b) ?(ms|milliseconds?|weeks?|days?|hours?|hrs?|minutes?",

@@ -141,7 +141,7 @@ pub const THIRD_PARTY: &str = concat!(
     r"|\b(disk|storage|heap|memory|stack|recursion|thread|file size|upload) (\w+ )?(quota|limit)",
     r"|\b(smtp|stripe|twilio|slack|sendgrid|postgres\w*|mysql|redis|mongo\w*|webhook|database|vercel|netlify)\b",
     r"|\b(firebase|wrangler|heroku|supabase|flyctl|gh auth|npm|pulumi) login|\(gcloud\.|crates\.io|pypi|npmjs",
-    r"|logged in to the server|failed to execute '\w+' on|axioserror|throttler(guard|exception)|\byour card has",
+    r"|logged in to the server|failed to execute '\w+' on|\baxioserror|throttler(guard|exception)|\byour card has",
     r"|\bexpected [1-5]\d\d\b.*\bgot\b",
     // An allowance that the job keeps for itself.
     r"|limit reached\W+\d+( of \d+|/\d+)? (\w+ ){1,2}(opened|published|posted|sent|created|merged|filed|processed)",

@@ -182,6 +182,8 @@ fn reset_times_are_read_in_every_form() {
         ("will reset after 1h2m3.5s", NOW, "UTC", "2026-03-02T10:02:04Z"),
         ("wait an hour", NOW, "UTC", "2026-03-02T10:00:00Z"),
         (r#""X-RateLimit-Reset":"1772452800000""#, NOW, "UTC", "2026-03-02T12:00:00Z"),
+        ("resets at 6am tomorrow (Europe/Berlin)", NOW, "UTC", "2026-03-03T05:00:00Z"),
+        ("您的限额将在 2026-03-02 20:00:00 重置", NOW, "UTC", "2026-03-02T20:00:00Z"),
         ("Retry-After: 90", NOW, "UTC", "2026-03-02T09:01:30Z"),
     ] {
         assert_eq!(reset_at(message, now, zone).as_deref(), Some(expected), "{message}");

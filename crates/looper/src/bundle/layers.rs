@@ -33,7 +33,15 @@ impl Layers {
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         for (position, entry) in entries.iter().enumerate() {
-            let Some(key) = keys.iter().copied().flatten().find(|key| key.name == entry.key) else {
+            let exact = keys.iter().copied().flatten().find(|key| key.name == entry.key);
+            let meant = exact.or_else(|| {
+                let is_unset = |key: &&Key| entries.iter().all(|it| it.key != key.name);
+                let key = safeguard_meant_by(&entry.key, keys).filter(is_unset)?;
+                let message = format!("unknown key {:?} is read as {:?}", entry.key, key.name);
+                warnings.push(entry.origin.say(message));
+                Some(key)
+            });
+            let Some(key) = meant else {
                 // JSON has no comments, so people write them as keys.
                 if !entry.key.starts_with(['$', '_', '/']) && rank != Rank::Flag {
                     warnings.push(entry.origin.say(unknown(&entry.key, keys)));
@@ -109,8 +117,21 @@ impl Layers {
     }
 }
 
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-', ' '], "")
+}
+
+/// A cap or a guard in another spelling. To ignore it would cost money or tests overnight.
+fn safeguard_meant_by<'a>(name: &str, keys: &[&'a [Key]]) -> Option<&'a Key> {
+    let is_comment = name.starts_with('_');
+    let name = plain(name);
+    let name = if name == "maxcost" { "maxcostusd" } else { &name };
+    let safeguards = ["maxCostUsd", "maxDuration", "maxIterations", "protect"];
+    let mut keys = keys.iter().copied().flatten();
+    keys.find(|key| !is_comment && safeguards.contains(&key.name) && plain(key.name) == name)
+}
+
 fn unknown(name: &str, keys: &[&[Key]]) -> String {
-    let plain = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
     let likeness = |key: &&Key| strsim::jaro_winkler(&plain(name), &plain(key.name));
     let nearest = keys.iter().copied().flatten().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     match nearest.filter(|it| likeness(it) > 0.8) {

@@ -6,7 +6,8 @@ use super::document::{self, read_text};
 use super::layers::{Layers, Rank};
 use super::settings::VerifyMode;
 use super::{
-    Bundle, PROFILE, Profile, Request, Source, agent_choice, keys, preflight, scaffold, shell_word,
+    Bundle, PROFILE, Profile, Request, Source, USUAL_FOLDER, agent_choice, keys, preflight,
+    scaffold, shell_word,
 };
 use crate::gate::scripts_behind;
 use crate::{Error, Result};
@@ -109,9 +110,12 @@ impl Request {
         let script = self.folder().and_then(|folder| std::fs::read(folder.join("verify.sh")).ok());
         let script = script.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         if script.as_ref().is_some_and(|script| script.contains("\r\n")) {
-            bundle.warnings.push(
-                "verify.sh has Windows line ends, which a shell misreads; save it with LF".into(),
-            );
+            let fault = "verify.sh has Windows line ends, which a shell misreads; save it with LF";
+            // `set -e` is among what it misreads, so a failing check could pass.
+            if cfg!(unix) && settings.verify.contains("verify.sh") {
+                return Err(Error::Input(format!("{name}/{fault}")));
+            }
+            bundle.warnings.push(fault.into());
         }
         let written = self.folder().map(|_| bundle.goal.as_str());
         let checked = preflight::check(written, &settings.verify, script.as_deref(), &self.root);
@@ -129,10 +133,19 @@ impl Request {
         let path = self.folder().unwrap_or_default().join(name);
         let shown = self.shown(&path);
         read(&path, &shown)?.ok_or_else(|| {
-            Error::Input(format!(
-                "{shown} does not exist. A bundle is a folder with GOAL.md and loop.json; \
-                 make one with `loopwarden init`, or pass --goal and --verify"
-            ))
+            let within = path.strip_prefix(&self.root).unwrap_or(&path);
+            let has_it = |root: &&Path| {
+                root.join(within).exists() || root.join(USUAL_FOLDER).join(within).exists()
+            };
+            let remedy = match self.root.ancestors().skip(1).find(has_it) {
+                Some(root) => {
+                    format!("It is under {}; run there, or pass --repo-root", root.display())
+                }
+                None => "A bundle is a folder with GOAL.md and loop.json; \
+                         make one with `loopwarden init`, or pass --goal and --verify"
+                    .to_owned(),
+            };
+            Error::Input(format!("{shown} does not exist. {remedy}"))
         })
     }
 }

@@ -45,6 +45,8 @@ const WEAK_LINES: &[(&str, &str)] = &[
 /// A command that always succeeds and changes nothing.
 const IDLE: &str = r"^((/usr)?/bin/)?(true|:|exit( 0)?|(echo|printf|sleep|set)( [^$`<>|]*)?)$";
 const IGNORES_FAILURE: &str = r"(\|\||;)\s*(true|:|exit 0)\s*;?$";
+/// A pipe into a program that succeeds whatever it is given.
+const ENDS_IN_A_PAGER: &str = r"[^|]\|&?\s*(tail|head|tee|cat|less|more|sort|ts)\b[^|;&]*$";
 const STOPS_AT_FAILURE: &str = r"^\s*set\s.*(-[a-z]*e|errexit)|^#!.*\s-[a-z]*e";
 
 /// The warnings, or why the loop must not start. `goal` is `None` for one given with `--goal`.
@@ -55,9 +57,7 @@ pub fn check(
     root: &Path,
 ) -> Result<Vec<String>, String> {
     let mut warnings = goal.map(check_goal).transpose()?.unwrap_or_default();
-    if cannot_fail(verify) {
-        warnings.push("verify cannot fail, so a green proves nothing; run a real check".into());
-    }
+    warnings.extend(weakness(verify).map(|why| format!("verify {why}")));
     if let Some(path) = outside_path(verify, root) {
         warnings.push(format!(
             "verify names {path}, which is outside the project; the agent's changes there are \
@@ -81,10 +81,7 @@ fn check_goal(goal: &str) -> Result<Vec<String>, String> {
 }
 
 fn check_script(script: &str) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if cannot_fail(script) {
-        warnings.push("verify.sh cannot fail, so a green proves nothing; run a real check".into());
-    }
+    let mut warnings = Vec::from_iter(weakness(script).map(|why| format!("verify.sh {why}")));
     // Compiling these costs more than a round's own overhead, and most scripts search nothing.
     let searches = (1..).zip(script.lines()).filter(|(_, line)| {
         !line.trim_start().starts_with('#') && (line.contains("grep") || line.contains("rg "))
@@ -94,6 +91,19 @@ fn check_script(script: &str) -> Vec<String> {
         warnings.extend(weak.map(|(_, why)| format!("verify.sh:{number} {why}")));
     }
     warnings
+}
+
+/// Why shell code would pass although the project fails it.
+pub fn weakness(code: &str) -> Option<&'static str> {
+    let last = code.lines().map(str::trim).rfind(|it| !it.is_empty() && !it.starts_with('#'));
+    let is_piped = last.is_some_and(|it| it.contains('|') && has(it, ENDS_IN_A_PAGER));
+    if cannot_fail(code) {
+        Some("cannot fail, so a green proves nothing; run a real check")
+    } else if is_piped && !code.contains("pipefail") && !last?.contains("$(") {
+        Some("ends in a pipe, which passes even when its first command fails; drop the pipe")
+    } else {
+        None
+    }
 }
 
 /// Whether shell code ends in success whatever the project's state. In doubt it says no.
@@ -175,8 +185,18 @@ mod tests {
     }
 
     #[test]
+    fn a_pipe_that_hides_a_failure_is_named() {
+        for code in ["npm test | tail -20", "make 2>&1|tee log"] {
+            assert_eq!(warnings(code, Some(code)).matches("ends in a pipe").count(), 2, "{code}");
+        }
+    }
+
+    #[test]
     fn a_check_that_can_fail_is_left_alone() {
         for code in [
+            "set -o pipefail; npm test | tail",
+            "./app | sort | diff - want",
+            "test $(./app | head -1) = 3",
             "npm test && echo ok",
             "make || exit 1; true",
             "set -euo pipefail\nnpm test\necho done",

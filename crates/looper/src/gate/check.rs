@@ -58,7 +58,7 @@ impl Check {
         stem: &Path,
     ) -> Check {
         let recorder =
-            |stream: &str| Recorder::new(stem.with_added_extension(format!("{stream}.txt")));
+            |stream: &str| Recorder::new(stem.with_added_extension(format!("{stream}.txt")), root);
         let mut recorders = Recorders([recorder("stdout"), recorder("stderr")]);
         let ended: Ended =
             supervisor.run(&Launch::shell(command, root.to_owned(), timeout), &mut recorders);
@@ -136,9 +136,14 @@ struct Recorder {
 }
 
 impl Recorder {
-    fn new(path: PathBuf) -> Recorder {
+    fn new(path: PathBuf, root: &Path) -> Recorder {
         let log = LogFile::create(&path, LOG_BYTES);
-        Recorder { digest: Digest::new(), capture: Capture::new(CAPTURE_BYTES), log, path }
+        Recorder {
+            digest: Digest::in_project(root),
+            capture: Capture::new(CAPTURE_BYTES),
+            log,
+            path,
+        }
     }
 }
 

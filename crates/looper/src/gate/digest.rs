@@ -1,6 +1,8 @@
 //! Boils one stream of a check's output down to its useful part, in bounded memory.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use loopwarden_core::lines::Lines;
@@ -33,6 +35,8 @@ pub(super) struct Digest {
 
 #[derive(Default)]
 struct Kept {
+    /// The project's path. In a temporary folder it would make noise of every file's name.
+    root: Option<memchr::memmem::Finder<'static>>,
     count: u64,
     fingerprint: u64,
     /// The latest line and its hash: floods are mostly one line, repeated.
@@ -60,6 +64,14 @@ impl Digest {
         Digest { lines: Lines::new(LONGEST_LINE), kept: Kept::default() }
     }
 
+    /// For the output of a command that runs in `root`.
+    pub fn in_project(root: &Path) -> Digest {
+        let (mut digest, root) = (Digest::new(), root.join(""));
+        let root = root.as_os_str().as_encoded_bytes();
+        digest.kept.root = Some(memchr::memmem::Finder::new(root).into_owned());
+        digest
+    }
+
     pub fn feed(&mut self, bytes: &[u8]) {
         self.lines.feed(bytes, |line| self.kept.line(line));
     }
@@ -82,6 +94,16 @@ impl Digest {
 }
 
 impl Kept {
+    fn without_root<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(root) = &self.root else { return line.into() };
+        let (mut rest, mut from) = (Vec::new(), 0);
+        for at in root.find_iter(line) {
+            rest.extend(&line[from..at]);
+            from = at + root.needle().len();
+        }
+        if from == 0 { line.into() } else { [&rest, &line[from..]].concat().into() }
+    }
+
     fn line(&mut self, line: &[u8]) {
         // A progress bar redraws its line; only the last drawing was ever seen.
         let line = &line[memchr::memrchr(b'\r', line).map_or(0, |at| at + 1)..];
@@ -90,7 +112,7 @@ impl Kept {
         if !repeated {
             self.latest.0.clear();
             self.latest.0.extend(line);
-            self.latest.1 = line_hash(line);
+            self.latest.1 = line_hash(&self.without_root(line));
             self.says_environment |= line.starts_with(b"VERIFY_CLASS=env");
         }
         self.fingerprint = self.fingerprint.wrapping_add(self.latest.1);
@@ -168,6 +190,17 @@ mod tests {
         assert_eq!(fingerprint("FAIL a\nFAIL b\n"), fingerprint("FAIL b\n\nFAIL a\n"));
         assert_ne!(fingerprint("FAIL\nFAIL\n"), fingerprint("FAIL\n"));
         assert_ne!(fingerprint("passed 1\nfailed 4\n"), fingerprint("passed 2\nfailed 3\n"));
+    }
+
+    #[test]
+    fn a_projects_files_are_told_apart_in_a_temporary_folder() {
+        let fingerprint = |root: &str, file: &str| {
+            let mut digest = Digest::in_project(Path::new(root));
+            digest.feed(format!("FAIL {}\n", Path::new(root).join(file).display()).as_bytes());
+            digest.finish().fingerprint
+        };
+        assert_ne!(fingerprint("/tmp/a", "x.py"), fingerprint("/tmp/a", "y.py"));
+        assert_eq!(fingerprint("/tmp/a", "x.py"), fingerprint("/srv/b", "x.py"));
     }
 
     #[test]

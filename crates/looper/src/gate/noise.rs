@@ -12,6 +12,8 @@ const NOISE: &[&str] = &[
     r#"(?:/private)?(?:/var)?/(?:te?mp|folders|dev/shm|run/user)/[^\s'":,;)\]]*"#,
     r#"\\temp\\[^\s'":,;)\]]*"#,
     r"\btmp[._-]?[a-z0-9_]{6,}",
+    // The start of a glog line, which has the date and a thread's id.
+    r"^[iwef]\d{4} \d\d:\d\d:\d\d\.\d+ +\d+ ",
     // Dates, times of day and Unix times.
     r"\b\d{4}[-/]\d\d[-/]\d\d(?:[t _]\d\d[:_-]?\d\d(?:[:_-]?\d\d)?(?:[.,_]\d+)?z?)?",
     r"\bdatetime\(20\d\d(?:, \d+)+",
@@ -26,8 +28,12 @@ const NOISE: &[&str] = &[
     r"\b\d+(?:\.\d+)? ?(?:[a-z]+/s(?:ec)?|[kmg]i?b)\b",
     r#"\b(?:duration|elapsed|took|time)(?:_?[mn]?s)?["':= ]+\d+\.\d+(?: ?[num]?s\b)?"#,
     r#"\b(?:duration|elapsed|time)_?[mn]s["':= ]+\d+"#,
+    r#""(?:duration|elapsed|responsetime|pid|tid)": ?\d+"#,
+    // What `time` and `prove` print.
+    r"^(?:real|user|sys)\s+\d+\.\d+$|^\d+\.\d+user .*|^\d+inputs\+\d+outputs .*|\d+ wallclock secs .*",
     // Addresses, and other ids.
     r"\b0x[0-9a-f]{5,}\b",
+    r#"\b(?:container|(?:request|trace|span|session|run)[_ -]?id)["':= ]+[0-9a-f]{8,}\b"#,
     r"@[0-9a-f]{6,8}\b",
     r#"\bid=['"]?\d{9,}"#,
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
@@ -91,6 +97,11 @@ mod tests {
             "cron[4121]: FAIL | cron[4890]: FAIL",
             "dial 127.0.0.1:41873 refused | dial 127.0.0.1:39001 refused",
             "thread 'sum' (4121) panicked | thread 'sum' (4890) panicked",
+            r#"{"pid":41,"duration":240,"msg":"no"} | {"pid":977,"duration":31,"msg":"no"}"#,
+            "real 0.23 | real 1.04",
+            "Tests=3,  0 wallclock secs ( 0.02 usr) | Tests=3,  1 wallclock secs ( 0.04 usr)",
+            "E0302 07:27:35.123456  4121 a.cc:9] no | E0303 07:28:01.000001 99 a.cc:9] no",
+            "container 3f9c1e07ab12 died | container b2d40c91e6ff died",
             "Randomized with seed 1234 | Randomized with seed 77",
             "at=1772452800123 id=123e4567-e89b-12d3-a456-426614174000 | at=1772452999000 id=9b2e4567-e89b-12d3-a456-426614174fff",
         ] {

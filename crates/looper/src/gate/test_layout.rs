@@ -20,6 +20,8 @@ const TEST_FOLDERS: &[&str] = &[
     "unit_tests",
     "cypress",
 ];
+/// Within a bundle these hold what its check compares with.
+const BUNDLES_TEST_FOLDERS: &[&str] = &["fixtures", "cases", "expected", "golden"];
 const RUNNER_FILES: &[&str] = &[
     "conftest.py",
     "pytest.ini",
@@ -108,7 +110,10 @@ fn last_part(word: &str) -> &str {
 }
 
 fn sounds_like_a_check(name: &str) -> bool {
-    name.to_lowercase().split(['-', '_', '.']).any(|word| CHECKING_WORDS.contains(&word))
+    let name = name.to_lowercase();
+    name.split(['-', '_', '.']).any(|word| CHECKING_WORDS.contains(&word))
+        || ["run-all.sh", "run_all.sh", "runall.sh", "run-suite.sh", "run_suite.sh"]
+            .contains(&&*name)
 }
 
 /// The text of what `commands` run, as far as it can be followed: the bundle's `script`, the task
@@ -169,7 +174,19 @@ impl Layout {
         let whole_checks =
             commands.iter().filter_map(|command| match words(command).collect::<Vec<_>>()[..] {
                 [script] | ["sh" | "bash" | "zsh", script] => Some(last_part(script)),
-                _ => None,
+                // The flags may be the shell's or the script's.
+                _ => match command
+                    .split_whitespace()
+                    .filter(|it| !it.starts_with('-'))
+                    .collect::<Vec<_>>()[..]
+                {
+                    [script] | ["sh" | "bash" | "zsh", script]
+                        if last_part(script).starts_with("run") =>
+                    {
+                        Some(last_part(script))
+                    }
+                    _ => None,
+                },
             });
         let is_product =
             |name: &&str| PRODUCT_SCRIPTS.contains(&name.split('.').next().unwrap_or_default());
@@ -185,24 +202,33 @@ impl Layout {
 
     /// `path` is relative to the loop's root.
     pub fn role(&self, path: &Path) -> Option<Role> {
-        if is_in_cache(path) || BUILT.iter().any(|it| path.extension() == Some(it.as_ref())) {
-            return None;
-        }
         let exact_name = path.file_name()?.to_string_lossy();
         let name = exact_name.to_lowercase();
+        let is_expected = ["expected", "golden", "want"].iter().any(|it| name.contains(it));
+        let is_built = BUILT.iter().any(|it| path.extension() == Some(it.as_ref()));
+        if is_in_cache(path) || is_built && !(is_expected && name.ends_with(".log")) {
+            return None;
+        }
         if let Some(shared) = Shared::named(&name) {
             return Some(Role::Shared(shared));
         }
         let is_named = |name: &str| self.names.iter().any(|word| word == name);
-        let is_task_file = TASK_FILES.iter().any(|(file, tool)| *file == name && is_named(tool));
-        // A first Makefile may be the goal. A GNUmakefile would take the place of the one there is.
-        if is_runner_config(path, &name) || is_task_file && name == "gnumakefile" {
+        let is_task_file = TASK_FILES.iter().any(|(file, tool)| *file == name && is_named(tool))
+            || name.ends_with(".mk") && is_named("make");
+        // A first Makefile may be the goal. These would take the place of the one there is.
+        let outranks = name == "gnumakefile" || exact_name == "makefile";
+        if is_runner_config(path, &name) || is_task_file && outranks {
             return Some(Role::RunnerConfig);
         }
         let is_checks_own = self.whole_checks.iter().any(|it| *it == exact_name)
             || is_named(&exact_name)
                 && (sounds_like_a_check(&name)
-                    || path.starts_with(crate::bundle::USUAL_FOLDER) && !name.ends_with(".md"));
+                    || path.starts_with(crate::bundle::USUAL_FOLDER) && !name.ends_with(".md"))
+            || path.starts_with(crate::bundle::USUAL_FOLDER)
+                && path
+                    .iter()
+                    .skip(3)
+                    .any(|part| BUNDLES_TEST_FOLDERS.iter().any(|it| part == *it));
         (is_task_file || is_checks_own || is_in_test_folder(path) || is_test_name(&exact_name))
             .then_some(Role::Test)
     }
@@ -269,6 +295,11 @@ mod tests {
     fn the_checks_own_scripts_count_but_not_the_program_that_it_runs() {
         for (command, path) in [
             ("make -s test", "Makefile"),
+            ("make -s test", "rules/check.mk"),
+            ("./run.sh --quick", "run.sh"),
+            ("make && scripts/run-all.sh", "scripts/run-all.sh"),
+            ("sh p.sh | diff - expected.log", "expected.log"),
+            ("bash verify.sh", ".cursor/loops/a/fixtures/case-1.json"),
             ("/repo/check.sh -v", "check.sh"),
             ("cd sub && ./check.sh", "sub/check.sh"),
             ("sh p.sh | diff - expected.txt", "expected.txt"),
@@ -276,6 +307,7 @@ mod tests {
         ] {
             assert_eq!(role(command, path), Some(Role::Test), "{command}");
         }
+        assert_eq!(role("make test", "makefile"), Some(Role::RunnerConfig));
         assert_eq!(role("sh build.sh", "build.sh"), None);
         assert_eq!(role("python3 ./tools/check_sum.py -v", "tools/check_sum.py"), Some(Role::Test));
         assert_eq!(role("bash gate.sh", "gate.sh"), Some(Role::Test));

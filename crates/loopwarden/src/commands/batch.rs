@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use loopwarden_looper::bundle::Source;
+use loopwarden_looper::bundle::{Entry, Source};
 
-use super::run::{Kind, Shared, conduct, joined};
+use super::run::{Kind, Shared, conduct, joined, number};
 use crate::home::Home;
 
 /// Run several bundles in order, or a probe and a fix in turns
@@ -15,13 +15,17 @@ pub struct Args {
     /// A folder with loop-batch.json
     #[arg(required = true)]
     folder: Vec<PathBuf>,
+    /// The most that each loop may spend, in dollars
+    #[arg(long, value_name = "USD", help_heading = "Caps", allow_hyphen_values = true)]
+    max_cost: Option<String>,
     #[command(flatten)]
     shared: Shared,
 }
 
 pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let cap = number(&args.max_cost).map(|cap| Entry::flag("--max-cost", "maxCostUsd", cap));
     conduct(
-        args.shared.request(Source::Folder(joined(&args.folder)), Vec::new())?,
+        args.shared.request(Source::Folder(joined(&args.folder)), Vec::from_iter(cap))?,
         Kind::Batch,
         &args.shared,
         home,

@@ -62,9 +62,20 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
         if diff.is_empty() {
             output::remark("No file changed.");
         }
+        if args.round.is_none() {
+            mention_forerunner(&timeline);
+        }
         output::data(&diff)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn mention_forerunner(timeline: &Timeline<'_>) {
+    if let Some(id) = timeline.red_forerunner().map(|row| row.id.0) {
+        output::remark(&format!(
+            "This loop began where loop {id} ended; --loop {id} reaches that one."
+        ));
+    }
 }
 
 fn list(timeline: &Timeline<'_>) -> String {

@@ -95,6 +95,11 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     if let Some(runtime) = named {
         checks.extend(agent(runtime, &config, store.as_ref(), Status::Problem));
     } else if !args.install_check {
+        let settings = home.monitor_settings(&config).ok();
+        for channel in settings.iter().flat_map(|it| it.channels.open(&it.variables)) {
+            let fault = channel.fault().map(|fault| format!("{}: {fault}", channel.name()));
+            checks.extend(fault.map(|fault| check("alerts", Err(anyhow::anyhow!(fault)))));
+        }
         checks.push(work_tree(&project_root(args.repo_root.as_deref())?));
         let mut clis: Vec<_> = clis().collect();
         clis.sort_by_key(|it| it.installed().is_none());

@@ -53,6 +53,8 @@ pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         ))?;
     } else if args.csv {
         output::result(&csv(as_json, &zone))?;
+    } else if let (Some(job), true) = (&args.job, listed.is_empty()) {
+        output::remark(&format!("No runs of {job:?}. `loopwarden status` lists the jobs."));
     } else if listed.is_empty() {
         output::remark(
             "No runs. `loopwarden wrap` and `loopwarden run` record them; `loopwarden status` lists the jobs.",

@@ -35,7 +35,7 @@ pub struct Args {
     all: bool,
 
     /// Only runs that started in the last DAYS calendar days; 1 is today
-    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "DAYS", value_parser = days)]
     since: Option<u32>,
 
     /// The loop's own limit on a run
@@ -93,7 +93,12 @@ fn length(text: &str, seconds: u64) -> Result<Duration, duration::DurationError>
     }
 }
 
-fn zone(text: &str) -> Result<TimeZone, &'static str> {
+fn days(text: &str) -> Result<u32, &'static str> {
+    let days = text.strip_suffix(['d', 'D']).unwrap_or(text).parse().ok().filter(|days| *days > 0);
+    days.ok_or("write a number of days from 1, such as 7 or 7d")
+}
+
+pub fn zone(text: &str) -> Result<TimeZone, &'static str> {
     let parser = jiff::fmt::temporal::DateTimeParser::new();
     parser.parse_time_zone(text).map_err(|_| "write a zone such as Europe/Berlin, UTC or +02:00")
 }

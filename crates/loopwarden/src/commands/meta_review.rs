@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(required = true)]
     paths: Vec<PathBuf>,
     /// The file to write [default: meta-review.md in --out-dir]
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, alias = "out", value_name = "FILE")]
     output: Option<PathBuf>,
     /// The folder to write in [default: the current directory]
     #[arg(long, value_name = "DIR")]

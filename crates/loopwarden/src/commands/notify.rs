@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use loopwarden_monitor::alerts;
 use loopwarden_notify::{Event, Message};
 use loopwarden_process::clock;
+use serde_json::{Value, json};
 
 use crate::home::Home;
 use crate::output;
@@ -20,10 +21,14 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Send a test message to every channel. Exits 1 unless all of them take it
-    Test,
+    Test {
+        /// Print each channel's result as JSON
+        #[arg(long)]
+        json: bool,
+    },
 }
 
-pub fn execute(Args { action: Action::Test }: Args, home: &Home) -> Result<ExitCode> {
+pub fn execute(Args { action: Action::Test { json } }: Args, home: &Home) -> Result<ExitCode> {
     let message = Message {
         event: Event::Test,
         job: None,
@@ -36,11 +41,18 @@ pub fn execute(Args { action: Action::Test }: Args, home: &Home) -> Result<ExitC
     if results.is_empty() {
         bail!("there is no channel; add a [[notify]] table to {}", home.config_file()?.display());
     }
-    for (channel, result) in &results {
-        output::result(&result.as_ref().map_or_else(
-            |cause| format!("{channel}: FAILED: {cause}"),
-            |()| format!("{channel}: sent"),
-        ))?;
+    let errors = results.iter().map(|(channel, result)| (channel, result.as_ref().err()));
+    if json {
+        let list = errors.map(|(channel, error)| {
+            json!({"channel": channel, "sent": error.is_none(), "error": error.map(ToString::to_string)})
+        });
+        output::result(&list.collect::<Value>().to_string())?;
+    } else {
+        let lines = errors.map(|(channel, error)| match error {
+            Some(cause) => format!("{channel}: FAILED: {cause}"),
+            None => format!("{channel}: sent"),
+        });
+        output::result(&lines.collect::<Vec<_>>().join("\n"))?;
     }
     Ok(ExitCode::from(u8::from(results.iter().any(|(_, result)| result.is_err()))))
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use jiff::tz::TimeZone;
+use loopwarden_core::setting::Zone;
 use loopwarden_core::text;
 use loopwarden_monitor::board::Board;
 use loopwarden_monitor::config::JobConfig;
@@ -23,11 +25,26 @@ pub struct Args {
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
     /// Where to write it; - is stdout
-    #[arg(short, long, value_name = "FILE", default_value = "loopwarden-report.html")]
+    #[arg(
+        short,
+        long,
+        alias = "output",
+        value_name = "FILE",
+        default_value = "loopwarden-report.html"
+    )]
     out: PathBuf,
     /// How many days it covers
     #[arg(long, value_name = "N", default_value_t = 14, value_parser = clap::value_parser!(u16).range(1..=366))]
     days: u16,
+    /// The zone that the logs were written in, such as Europe/Berlin or +02:00 [default: local]
+    #[arg(long, value_name = "ZONE", requires = "logs", allow_hyphen_values = true, value_parser = super::logs::zone)]
+    tz: Option<TimeZone>,
+    /// The line that starts a run, as for `logs`
+    #[arg(long, value_name = "REGEX", requires = "logs", allow_hyphen_values = true)]
+    start_re: Option<String>,
+    /// The line that ends a run, as for `logs`
+    #[arg(long, value_name = "REGEX", requires = "logs", allow_hyphen_values = true)]
+    end_re: Option<String>,
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
@@ -38,7 +55,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
         .context("cannot make a scratch folder")?;
     let directory = match &empty_history {
         Some(folder) => {
-            settings.jobs = jobs_of(&args.logs, &args.out)?.into();
+            settings.jobs = jobs_of(&args)?.into();
             folder.path().to_owned()
         }
         None => home.state_directory()?,
@@ -55,11 +72,11 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn jobs_of(logs: &[PathBuf], out: &Path) -> Result<BTreeMap<String, JobConfig>> {
+fn jobs_of(args: &Args) -> Result<BTreeMap<String, JobConfig>> {
     let job = |log: &PathBuf| {
         let path = log.canonicalize().with_context(|| format!("cannot read {}", log.display()))?;
         ensure!(
-            out.canonicalize().ok().as_ref() != Some(&path),
+            args.out.canonicalize().ok().as_ref() != Some(&path),
             "the report would overwrite {}; name another file with --out",
             log.display()
         );
@@ -67,12 +84,16 @@ fn jobs_of(logs: &[PathBuf], out: &Path) -> Result<BTreeMap<String, JobConfig>> 
             kind: SourceKind::Log,
             name: Some("log".into()),
             path: Some(path),
+            timezone: args.tz.clone().map(Zone),
+            start_re: args.start_re.clone(),
+            end_re: args.end_re.clone(),
             ..SourceConfig::default()
         };
+        source.check().map_err(|cause| anyhow!(cause))?;
         Ok((
             text::one_line(&log.to_string_lossy(), 200),
             JobConfig { sources: vec![source], ..JobConfig::default() },
         ))
     };
-    logs.iter().map(job).collect()
+    args.logs.iter().map(job).collect()
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use loopwarden_core::text::count;
 use loopwarden_looper::{Event, list};
 
-use super::diff::WhichLoop;
+use super::diff::{WhichLoop, mention_forerunner};
 use crate::home::Home;
 use crate::output;
 
@@ -29,6 +29,9 @@ pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let store = home.store()?;
     let timeline = args.which.timeline(&store)?;
     let name = args.round.map_or_else(|| timeline.before_last_restore(), Ok)?;
+    if ["start", "0"].contains(&name.as_str()) {
+        mention_forerunner(&timeline);
+    }
     let (name, restored) = timeline.restore(&name, &mut |event| {
         if let Event::Note(note) = event {
             output::remark(&note);

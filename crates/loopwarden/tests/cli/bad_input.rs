@@ -53,9 +53,28 @@ fn files_are_read_as_editors_save_them() {
     sandbox
         .run_loop(&[])
         .exits(2)
-        .says("loop.json:3: unknown key \"max_cost_usd\" is ignored; did you mean \"maxCostUsd\"?");
+        .says("loop.json:3: unknown key \"max_cost_usd\" is read as \"maxCostUsd\"");
+    has(&sandbox.calls()[0], "--max-budget-usd 1");
     has(&sandbox.prompt(1), "Café\n\nAcceptance");
     assert_eq!(sandbox.calls().len(), 1);
+}
+
+#[test]
+fn a_check_that_a_shell_would_misread_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle_checking("set -e\r\nfalse\r\necho ok\r", json!({}));
+    sandbox.run_loop(&[]).exits(1).says("verify.sh has Windows line ends");
+    assert_eq!(sandbox.calls().len(), 0);
+}
+
+#[test]
+fn a_bundle_above_the_current_folder_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bundle(json!({}))
+        .run(&["run", "sum", "--repo-root", "tests"])
+        .exits(1)
+        .says("It is under");
 }
 
 #[test]

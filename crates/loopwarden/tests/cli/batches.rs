@@ -31,8 +31,9 @@ fn a_batch_stops_at_a_red_loop_resumes_there_and_ends_once() {
     assert_eq!((&done["kind"], &done["loopsRun"]), (&json!("batch"), &json!(2)));
     has(&sandbox.prompt(2), "Be brief.");
 
-    sandbox.worker("touch b").run(&["batch", BATCH]).exits(0);
+    sandbox.worker("touch b").run(&["batch", BATCH, "--max-cost", "2"]).exits(0);
     assert_eq!(sandbox.calls().len(), 3);
+    has(&sandbox.calls()[2], "--max-budget-usd 2");
     assert_eq!(
         sandbox.sh("cat ../synced; grep -h '^#' .cursor/hitl/*"),
         "once\n# HITL Check: All of it\n"

@@ -53,6 +53,23 @@ fn a_running_loops_files_cannot_be_restored_under_it() {
 }
 
 #[test]
+fn the_diff_of_a_killed_loop_has_its_last_round() {
+    let sandbox = Sandbox::new();
+    let running = sandbox.bundle(json!({})).worker("echo 9 > sum.txt; hang").start_until_hanging();
+    sandbox.run(&["diff"]).exits(0).says("+9");
+    running.stop(rustix::process::Signal::KILL);
+    sandbox.run(&["diff"]).exits(0).says("+9");
+}
+
+#[test]
+fn a_loop_that_follows_a_red_one_says_how_to_reach_that() {
+    let sandbox = Sandbox::new();
+    sandbox.bundle(json!({"maxIterations": 1})).worker("echo 9 > sum.txt").run_loop(&[]).exits(2);
+    sandbox.worker(FIX).run_loop(&[]).exits(0);
+    sandbox.run(&["restore", "start"]).exits(0).says("--loop 1 reaches that one");
+}
+
+#[test]
 fn checkpoints_expire_with_the_transcripts() {
     let sandbox = after_three_rounds();
     let kept = "git for-each-ref refs/loopwarden | wc -l; find ../state/transcripts ../state/loops -type f | wc -l";

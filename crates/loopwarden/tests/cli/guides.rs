@@ -39,7 +39,8 @@ fn follow(sandbox: &Sandbox, guide: &str, swaps: &[(&str, &str)]) -> String {
 
 #[track_caller]
 fn goes_well(printed: &str, signs: &[&str]) {
-    assert!(!printed.contains("EXIT") && !printed.contains("warning"), "{printed}");
+    let has_failed = printed.lines().any(|line| line.starts_with("EXIT"));
+    assert!(!has_failed && !printed.contains("warning"), "{printed}");
     signs.iter().for_each(|sign| has(printed, sign));
 }
 

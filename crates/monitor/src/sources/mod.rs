@@ -14,6 +14,7 @@ use loopwarden_core::job_policy::{Lane, RUNS_NEEDED};
 use loopwarden_core::record::{Outcome, Run, Trigger};
 use loopwarden_core::setting::{self, Zone};
 use loopwarden_core::text;
+use loopwarden_logs::{Options, Pattern};
 use loopwarden_process::{Launch, run_helper};
 use loopwarden_store::Store;
 use schemars::JsonSchema;
@@ -40,6 +41,10 @@ pub struct SourceConfig {
     pub command: Option<String>,
     /// The zone of times that name none. The default is the job's.
     pub timezone: Option<Zone>,
+    /// Log: the line that starts a run, as `loopwarden logs --start-re` takes it.
+    pub start_re: Option<String>,
+    /// Log: the line that ends a run.
+    pub end_re: Option<String>,
     /// GitHub: OWNER/NAME.
     pub repository: Option<String>,
     /// GitHub: the workflow's file name or id. The default is all of them.
@@ -105,13 +110,22 @@ impl SourceConfig {
                 ));
             }
         }
-        if is_github {
+        if self.markers()?.iter().any(Option::is_some) && self.kind != SourceKind::Log {
+            Err("start_re and end_re are only for a log source".into())
+        } else if is_github {
             github::check(self)
         } else if for_github.iter().any(|key| key.is_some()) {
             Err("workflow, branch, token_env and api_url are only for a github source".into())
         } else {
             Ok(())
         }
+    }
+
+    fn markers(&self) -> Result<[Option<Pattern>; 2], String> {
+        let pattern = |key: &str, text: &Option<String>| {
+            text.as_deref().map(Pattern::new).transpose().map_err(|cause| format!("{key}: {cause}"))
+        };
+        Ok([pattern("start_re", &self.start_re)?, pattern("end_re", &self.end_re)?])
     }
 
     /// `base` is where relative paths and the command start, and `zone` the job's.
@@ -125,7 +139,10 @@ impl SourceConfig {
         let zone = self.timezone.as_ref().map_or(zone, |zone| &zone.0).clone();
         let path = resolve(base, self.path.as_deref().unwrap_or(Path::new("")));
         let lane = match self.kind {
-            SourceKind::Log => log(path, settings, zone, reach.now),
+            SourceKind::Log => self.markers().and_then(|[start, end]| {
+                let plain = Options::new(settings.classifier.clone(), reach.now, zone);
+                log(path, &Options { start, end, ..plain })
+            }),
             SourceKind::Times => File::open(path)
                 .map_err(|it| it.to_string())
                 .and_then(|file| times(file, zone, reach.now)),
@@ -204,9 +221,8 @@ fn times(
     })
 }
 
-fn log(path: PathBuf, settings: &Settings, zone: TimeZone, now: Timestamp) -> Result<Lane, String> {
-    let options = loopwarden_logs::Options::new(settings.classifier.clone(), now, zone);
-    let logs = loopwarden_logs::read(&[path], &options).map_err(|error| error.to_string())?;
+fn log(path: PathBuf, options: &Options) -> Result<Lane, String> {
+    let logs = loopwarden_logs::read(&[path], options).map_err(|error| error.to_string())?;
     if let Some(fault) = logs.gaps_in_knowledge().into_iter().next() {
         return Err(fault);
     }

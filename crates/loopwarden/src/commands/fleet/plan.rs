@@ -22,7 +22,7 @@ pub struct Args {
     /// What the fleet is to achieve
     goal: String,
     /// The file to save it as
-    #[arg(short, long, value_name = "PATH", default_value = "mission.toml")]
+    #[arg(short, long, alias = "out", value_name = "PATH", default_value = "mission.toml")]
     output: PathBuf,
     /// The project [default: the current directory]
     #[arg(long, value_name = "PATH")]

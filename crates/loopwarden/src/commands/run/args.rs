@@ -18,6 +18,9 @@ Exit codes: 0 green; 2 not green or parked; 1 bad usage, already running, or our
 /// Run an agent, a fresh one each round, until a check is honestly green
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
+#[command(
+    override_usage = "loopwarden run [OPTIONS] <BUNDLE>\n       loopwarden run [OPTIONS] --goal <TEXT> --verify <COMMAND>"
+)]
 pub struct Args {
     /// A folder with GOAL.md and loop.json, or its name under .cursor/loops
     #[arg(required_unless_present = "goal", conflicts_with = "goal")]
@@ -116,6 +119,10 @@ fn text(value: &Option<String>) -> Option<Value> {
     value.as_deref().map(Value::from)
 }
 
+pub fn number(value: &Option<String>) -> Option<Value> {
+    value.as_deref().map(|it| it.trim().parse().map_or(it.into(), Value::Number))
+}
+
 /// Flags stand for keys of `loop.json`, and are checked as the keys are.
 fn entries<const N: usize>(flags: [(&str, &str, Option<Value>); N]) -> Vec<Entry> {
     flags
@@ -156,9 +163,6 @@ impl Args {
     }
 
     fn flags(&self) -> Vec<Entry> {
-        let number = |value: &Option<String>| {
-            value.as_deref().map(|it| it.trim().parse().map_or(it.into(), Value::Number))
-        };
         let switch = |on: bool, off: bool| (on || off).then_some(on.into());
         let implied_runtime = self.agent_command.as_ref().map(|_| "command".into());
         let shell = self.agent_command.as_deref().map(|command| vec!["sh", "-c", command].into());

@@ -16,7 +16,7 @@ use loopwarden_looper::exports::done_record;
 use loopwarden_looper::{Event, Summary, batch, checkpoints, own_tree};
 use loopwarden_process::{Interrupt, clock};
 
-pub use args::{Args, Judges, joined};
+pub use args::{Args, Judges, joined, number};
 pub use shared::Shared;
 
 use crate::home::Home;

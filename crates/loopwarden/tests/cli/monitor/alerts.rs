@@ -160,6 +160,8 @@ fn notify_test_says_how_each_channel_did() {
         .says("slack: FAILED: SLACK_HOOK is not set")
         .says("webhook: sent");
     assert_eq!(hook.titles().len(), 1);
+    sandbox.run(&["notify", "test", "--json"]).exits(1).says(r#"{"channel":"webhook","sent":true"#);
+    sandbox.run(&["doctor"]).exits(1).says("slack: SLACK_HOOK is not set");
 }
 
 #[test]

@@ -112,3 +112,22 @@ fn a_bad_config_is_an_error_at_its_line() {
         sandbox.run(&["check"]).exits(2).says(&format!("line {line},")).says(words);
     }
 }
+
+#[test]
+fn a_log_source_takes_markers_of_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "../state/odd.log",
+        "ping 2026-08-16 11:00:00 >\nTidied up.\npong 2026-08-16 11:05:00 < 7\n",
+    );
+    let source = |start: &str| {
+        let markers = format!(r"start_re = '{start}', end_re = '^pong (?P<ts>.+) < (?P<rc>\d+)'");
+        format!("[jobs.odd]\nsources = [{{ kind = 'log', path = 'odd.log', {markers} }}]")
+    };
+    sandbox
+        .config(&source("^ping (?P<ts>.+) >"))
+        .run(&["check", "--now", NOW])
+        .exits(1)
+        .says("exit code 7");
+    sandbox.config(&source("^ping")).run(&["status"]).says("start_re: ");
+}
