@@ -304,13 +304,18 @@ impl Fleet<'_> {
     /// Clears away what only a kill leaves behind. A failure here costs disk space and no more.
     fn tidy(&self) {
         let mut cards = self.books().board.cards.clone();
-        for card in cards.iter_mut().filter(|card| matches!(card.stage, Stage::Merged(_))) {
-            let Some(work) = &card.work else { continue };
+        for card in &mut cards {
+            let (Stage::Merged(merged), Some(work)) = (&card.stage, &card.work) else { continue };
             if work.place.exists() {
                 let place =
                     linked_at(&work.place).and_then(|it| Workplace::at(self, it, &card.task.id));
                 _ = place.and_then(|place| self.clear_away(card, place));
             } else if self.repository.unlink_work_tree(&work.place).is_ok() {
+                if let Ok(Some(tip)) = self.repository.tip_of(&work.branch)
+                    && self.repository.contains(merged, &tip).unwrap_or(false)
+                {
+                    _ = self.repository.delete_branch(&work.branch, &tip);
+                }
                 card.work = None;
                 _ = self.save(card);
             }
