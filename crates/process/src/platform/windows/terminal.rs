@@ -38,4 +38,9 @@ impl RawMode {
     }
 }
 
+/// Callers end the mode by dropping it, on every platform.
+impl Drop for RawMode {
+    fn drop(&mut self) {}
+}
+
 pub fn make_room_for_terminals(_: u64) {}
