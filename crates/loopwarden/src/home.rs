@@ -56,6 +56,11 @@ impl Home {
         }
     }
 
+    /// The [`Home::monitor_settings`] of the file as it is now.
+    pub fn settings(&self) -> Result<Settings> {
+        self.monitor_settings(&self.config()?)
+    }
+
     /// For work that nobody is watching: the settings that are sound, and the fault in the rest.
     pub fn sound_config(&self) -> Result<(Config, Settings, Option<anyhow::Error>)> {
         let with_settings = |config: Config| anyhow::Ok((self.monitor_settings(&config)?, config));

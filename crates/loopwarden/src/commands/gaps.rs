@@ -64,7 +64,7 @@ struct Measured {
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
-    let settings = home.monitor_settings(&home.config()?)?;
+    let settings = home.settings()?;
     let (now, zone) = (args.now.unwrap_or_else(clock::now), clock::zone());
     let declared = args.job.as_ref().and_then(|name| settings.jobs.get(name));
     let window = args

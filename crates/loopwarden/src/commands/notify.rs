@@ -37,7 +37,7 @@ pub fn execute(Args { action: Action::Test { json } }: Args, home: &Home) -> Res
         body: "Alerts will arrive here.".into(),
         at: clock::now(),
     };
-    let results = alerts::send_directly(&home.monitor_settings(&home.config()?)?, message);
+    let results = alerts::send_directly(&home.settings()?, message);
     if results.is_empty() {
         bail!("there is no channel; add a [[notify]] table to {}", home.config_file()?.display());
     }

@@ -48,7 +48,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
-    let mut settings = home.monitor_settings(&home.config()?)?;
+    let mut settings = home.settings()?;
     let empty_history = (!args.logs.is_empty())
         .then(tempfile::tempdir)
         .transpose()

@@ -57,7 +57,7 @@ enum Format {
 }
 
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
-    let settings = home.monitor_settings(&home.config()?)?;
+    let settings = home.settings()?;
     let scheduler = match args.format {
         Format::Cron => Scheduler::Cron,
         Format::Systemd => Scheduler::Systemd,

@@ -66,7 +66,7 @@ pub fn serve(
         // The board keeps the last good settings, so a typo in config.toml stops no alert.
         let board = board.clone();
         repeat(home, interval, stop, "the check failed", move |home| {
-            let is_faulty = home.sound_config()?.2.is_some();
+            let is_faulty = home.settings().is_err();
             check::patrol(home, &Settings { is_faulty, ..Settings::clone(&board.settings()) })
         });
     }
@@ -83,16 +83,15 @@ pub fn serve(
 
 /// A board that follows `config.toml` until `stop` fires.
 pub fn live_board(home: &Home, days: u16, stop: &Interrupt) -> Result<Arc<Board>> {
-    let read = |home: &Home| home.monitor_settings(&home.config()?);
     let contents = |home: &Home| std::fs::read(home.config_file().ok()?).ok();
     let mut known = contents(home);
-    let board = Arc::new(Board::new(home.store()?.directory(), read(home)?, days));
+    let board = Arc::new(Board::new(home.store()?.directory(), home.settings()?, days));
     let following = board.clone();
     repeat(home, CONFIG_LOOK_EVERY, stop, "", move |home| {
         let now = contents(home);
         if now != known {
             known = now;
-            following.reconfigure(read(home).map_err(|error| error.to_string()));
+            following.reconfigure(home.settings().map_err(|error| error.to_string()));
         }
         Ok(())
     });

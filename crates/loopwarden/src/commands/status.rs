@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn execute(Args { selection }: Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let (settings, store) = (home.monitor_settings(&home.config()?)?, home.store()?);
+    let (settings, store) = (home.settings()?, home.store()?);
     let now = selection.now.unwrap_or_else(clock::now);
     let judged = selection.judge(Survey::new(&store, &settings, now))?;
     output::result(&if selection.json {
