@@ -55,15 +55,14 @@ impl Scanner {
 
     /// The refusal that ended the run, or a doubt that there was one.
     pub fn finish(self, circumstances: &Circumstances) -> Option<Refusal> {
-        self.survey(circumstances).refusals.into_iter().next().map(|(refusal, _)| refusal)
+        self.survey(circumstances).surest()
     }
 
     /// The refusal, and the one that it would be if the exit status said nothing.
     pub fn finish_both_ways(self, circumstances: &Circumstances) -> [Option<Refusal>; 2] {
         let (evidence, unknown) =
             (self.into_evidence(), Circumstances { ending: None, ..circumstances.clone() });
-        [circumstances, &unknown]
-            .map(|it| Some(verdict::of_run(&evidence, it).refusals.into_iter().next()?.0))
+        [circumstances, &unknown].map(|it| verdict::of_run(&evidence, it).surest())
     }
 
     /// All that the run's output shows, for a report on it.

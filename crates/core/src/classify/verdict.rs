@@ -33,6 +33,12 @@ pub struct Survey {
     pub denials: [u32; 2],
 }
 
+impl Survey {
+    pub(super) fn surest(self) -> Option<Refusal> {
+        self.refusals.into_iter().next().map(|(refusal, _)| refusal)
+    }
+}
+
 pub fn of_run(found: &Evidence, circumstances: &Circumstances) -> Survey {
     let ending = circumstances.ending.as_ref();
     if matches!(ending, Some(Ending::FailedToSpawn(_))) {
