@@ -2,7 +2,6 @@
 
 mod anew;
 mod closing;
-
 pub mod legs;
 mod opening;
 mod recording;

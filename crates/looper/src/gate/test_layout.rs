@@ -109,6 +109,21 @@ fn last_part(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
+/// The name of the script that is all of `command`.
+fn whole_check(command: &str) -> Option<&str> {
+    // The flags may be the shell's or the script's.
+    let unflagged = command.split_whitespace().filter(|it| !it.starts_with('-'));
+    lone_script(words(command))
+        .or_else(|| lone_script(unflagged).filter(|name| name.starts_with("run")))
+}
+
+fn lone_script<'a>(words: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    match words.collect::<Vec<_>>()[..] {
+        [script] | ["sh" | "bash" | "zsh", script] => Some(last_part(script)),
+        _ => None,
+    }
+}
+
 fn sounds_like_a_check(name: &str) -> bool {
     let name = name.to_lowercase();
     name.split(['-', '_', '.']).any(|word| CHECKING_WORDS.contains(&word))
@@ -171,23 +186,7 @@ pub struct Layout {
 impl Layout {
     /// `commands` are the check's command lines, and `scripts` what is behind them.
     pub fn new(commands: &[&str], scripts: &[String]) -> Layout {
-        let whole_checks =
-            commands.iter().filter_map(|command| match words(command).collect::<Vec<_>>()[..] {
-                [script] | ["sh" | "bash" | "zsh", script] => Some(last_part(script)),
-                // The flags may be the shell's or the script's.
-                _ => match command
-                    .split_whitespace()
-                    .filter(|it| !it.starts_with('-'))
-                    .collect::<Vec<_>>()[..]
-                {
-                    [script] | ["sh" | "bash" | "zsh", script]
-                        if last_part(script).starts_with("run") =>
-                    {
-                        Some(last_part(script))
-                    }
-                    _ => None,
-                },
-            });
+        let whole_checks = commands.iter().copied().filter_map(whole_check);
         let is_product =
             |name: &&str| PRODUCT_SCRIPTS.contains(&name.split('.').next().unwrap_or_default());
         let texts = commands.iter().copied().chain(scripts.iter().map(String::as_str));
