@@ -6,6 +6,7 @@
 
 mod board;
 mod branch;
+mod clearing;
 pub mod control;
 mod error;
 mod fleet;

@@ -21,7 +21,6 @@ use crate::control::Server;
 use crate::fleet::{Books, Fleet, Saved};
 use crate::screen::Rules;
 use crate::slot::{self, Slot};
-use crate::workplace::{Workplace, linked_at};
 use crate::{Audience, End, Error, FleetStatus, Mission, Result, Task};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -286,40 +285,5 @@ impl Fleet<'_> {
         if self.deadline.is_some_and(|deadline| clock::now() >= deadline) {
             self.halt(End::MaxDuration);
         }
-    }
-
-    /// Removes a merged task's work tree, unless something in it was not merged.
-    pub fn clear_away(&self, card: &mut Card, place: Workplace) -> Result<()> {
-        let (Stage::Merged(merged), Some(work)) = (&card.stage, &card.work) else { return Ok(()) };
-        if !place.remove(&card.task.id, work, merged)? {
-            let text =
-                format!("{} is kept, since it holds more than was merged", work.place.display());
-            self.tell(Some(&card.task.id), EventKind::Warning, text);
-            card.kept = Some(loopwarden_core::path::StoredPath(work.place.clone()));
-        }
-        card.work = None;
-        self.save(card)
-    }
-
-    /// Clears away what only a kill leaves behind. A failure here costs disk space and no more.
-    fn tidy(&self) {
-        let mut cards = self.books().board.cards.clone();
-        for card in &mut cards {
-            let (Stage::Merged(merged), Some(work)) = (&card.stage, &card.work) else { continue };
-            if work.place.exists() {
-                let place =
-                    linked_at(&work.place).and_then(|it| Workplace::at(self, it, &card.task.id));
-                _ = place.and_then(|place| self.clear_away(card, place));
-            } else if self.repository.unlink_work_tree(&work.place).is_ok() {
-                if let Ok(Some(tip)) = self.repository.tip_of(&work.branch)
-                    && self.repository.contains(merged, &tip).unwrap_or(false)
-                {
-                    _ = self.repository.delete_branch(&work.branch, &tip);
-                }
-                card.work = None;
-                _ = self.save(card);
-            }
-        }
-        _ = self.remove_staging();
     }
 }

@@ -1,4 +1,4 @@
-//! A task's own work tree: making it, judging it, committing it, and removing it once it is merged.
+//! A task's own work tree: making it, judging it and committing it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -330,27 +330,14 @@ impl<'a> Workplace<'a> {
         Ok(paths)
     }
 
-    /// Removes the work tree and its branch, unless they hold anything that `merged` lacks.
-    /// Returns whether it did.
-    pub fn remove(mut self, id: &str, work: &Work, merged: &str) -> Result<bool> {
+    /// Whether anything is here that the commit `merged` lacks.
+    pub fn holds_more_than(&mut self, merged: &str, work: &Work) -> Result<bool> {
         self.services = None;
         let byproducts = self.byproducts(work)?;
         let is_work = |path: PathBuf| !byproducts.contains(&path);
         let head = self.repository.commit_of("HEAD")?.unwrap_or_default();
-        if self.repository.unsaved()?.into_iter().any(is_work)
-            || !self.repository.contains(merged, &head)?
-        {
-            return Ok(false);
-        }
-        let repository = &self.fleet.repository;
-        let _turn = lock(&self.fleet.work_trees);
-        repository.unlink_work_tree(&work.place)?;
-        if repository.tip_of(&work.branch)?.as_ref() == Some(&head) {
-            repository.delete_branch(&work.branch, &head)?;
-        }
-        repository.unpin_all(&self.fleet.ref_folder(id))?;
-        _ = std::fs::remove_dir_all(self.fleet.directory.join("sites").join(id));
-        Ok(true)
+        Ok(self.repository.unsaved()?.into_iter().any(is_work)
+            || !self.repository.contains(merged, &head)?)
     }
 }
 
@@ -358,6 +345,7 @@ impl<'a> Workplace<'a> {
 fn link(fleet: &Fleet, card: &mut Card) -> Result<Repository> {
     let (repository, _turn) = (&fleet.repository, lock(&fleet.work_trees));
     if let Some(work) = card.work.as_ref().filter(|work| work.is_ready) {
+        repository.unlink_if_half_made(&work.place)?;
         if work.place.exists() {
             return linked_at(&work.place);
         }

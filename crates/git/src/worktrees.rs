@@ -90,20 +90,6 @@ impl Repository {
         Repository::discover(place)
     }
 
-    /// Removes a work tree with all that is in it, even one that was only half made.
-    pub fn unlink_work_tree(&self, place: &Path) -> Result<(), GitError> {
-        if place.exists() {
-            fs::remove_dir_all(place).map_err(GitError::io(place))?;
-        }
-        // This forgets only that one; `prune` would also forget the user's unmounted work trees.
-        match self.git("worktree").args(["remove", "--force", "--force"]).args([place]).output() {
-            Err(GitError::Failed { message, .. }) if message.contains("not a working tree") => {
-                Ok(())
-            }
-            result => result.map(drop),
-        }
-    }
-
     /// Removes the locks of a git that was killed. Call it only on a linked work tree of our own,
     /// with nothing running there.
     pub fn clear_stale_locks(&self) {

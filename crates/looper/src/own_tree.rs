@@ -58,6 +58,11 @@ pub fn move_in(request: &Request, store: &Store) -> Result<OwnTree> {
         return Err(Error::AlreadyRunning(tree));
     }
     let inputs = request.load()?.inputs;
+    // Held so that a checkout that is under way is not taken for one that was cut short.
+    let _making = store
+        .lock(LockName::work_tree(&home))?
+        .ok_or_else(|| Error::AlreadyRunning(tree.clone()))?;
+    repository.unlink_if_half_made(&tree)?;
     if !tree.join(".git").exists() {
         repository.add_work_tree(&tree, &branch)?;
     }

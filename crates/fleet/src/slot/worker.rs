@@ -93,7 +93,7 @@ impl<'a> Worker<'a> {
         loop {
             parting = match parting {
                 Parting::Merged => {
-                    return self.fleet.clear_away(self.card, self.place).map(|()| None);
+                    return self.fleet.clear_away(self.card, Some(self.place)).map(|()| None);
                 }
                 Parting::Halted => return self.fleet.save(self.card).map(|()| None),
                 Parting::GaveUp(Setback::Login) => {

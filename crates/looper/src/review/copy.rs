@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use loopwarden_core::usage::dollars;
-use loopwarden_git::{Repository, TreeId};
+use loopwarden_git::{Repository, TreeId, remove_checkout};
 use loopwarden_store::{Lock, LockName, create_private_dir};
 
 use crate::bundle::Settings;
@@ -77,7 +77,7 @@ impl ReadingCopy {
 
 impl Drop for ReadingCopy {
     fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(&self.folder);
+        let _ = remove_checkout(&self.folder);
     }
 }
 
@@ -90,7 +90,7 @@ fn free_folder(host: &Host<'_>) -> Result<(PathBuf, Lock)> {
         number += 1;
         let folder = reviews.join(format!("copy-{number}"));
         if let Some(lock) = host.store.lock(LockName::work_tree(&folder))? {
-            let _ = std::fs::remove_dir_all(&folder);
+            let _ = remove_checkout(&folder);
             return Ok((folder, lock));
         }
     }

@@ -13,6 +13,7 @@ mod drafting;
 mod first_steps;
 mod fleet;
 mod guides;
+mod half_done;
 mod hardships;
 mod honest_green;
 mod install;

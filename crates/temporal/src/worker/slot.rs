@@ -1,8 +1,9 @@
 //! A folder for one checkout at a time. Its lock is free only when all its processes are dead.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use loopwarden_git::remove_checkout;
 use loopwarden_store::{Lock, LockName, Store, create_private_dir};
 
 pub struct Slot {
@@ -20,7 +21,7 @@ impl Slot {
                 continue;
             }
             // A folder that cannot be emptied is passed over, so that it stops no other loop.
-            if let Some(lock) = store.lock(name)?.filter(|_| clear(&folder)) {
+            if let Some(lock) = store.lock(name)?.filter(|_| remove_checkout(&folder).is_ok()) {
                 create_private_dir(&folder)
                     .with_context(|| format!("cannot use {}", folder.display()))?;
                 return Ok(Slot { folder, lock });
@@ -32,28 +33,6 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        clear(&self.folder);
+        _ = remove_checkout(&self.folder);
     }
-}
-
-fn clear(folder: &Path) -> bool {
-    if std::fs::remove_dir_all(folder).is_err() {
-        make_writable(folder);
-        let _ = std::fs::remove_dir_all(folder);
-    }
-    folder.symlink_metadata().is_err()
-}
-
-/// Some tools, such as Go, leave read-only folders.
-fn make_writable(folder: &Path) {
-    if !folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-        return;
-    }
-    #[cfg(unix)]
-    let _ = std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .for_each(|it| make_writable(&it.path()));
 }

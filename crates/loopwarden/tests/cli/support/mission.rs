@@ -62,6 +62,12 @@ impl Sandbox {
         log.lines().filter_map(|line| line.strip_prefix("Merge task ")).map(str::to_owned).collect()
     }
 
+    /// The work trees, folders, branches and checkpoints of tasks that are still there.
+    pub fn left_by_fleet(&self) -> String {
+        self.sh("git worktree list | tail -n +2; ls -A ../state/fleets/1/trees; git status -s
+            git for-each-ref refs/heads/loopwarden-tasks refs/loopwarden")
+    }
+
     /// A task's message with this number, as `terminal-agent` got it.
     pub fn message(&self, task: &str, number: u32) -> String {
         self.lines(&format!("{task}.{number}.message")).join("\n")

@@ -1,0 +1,61 @@
+//! Deletes checkouts, so that a kill never leaves part of one where a whole one is expected.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::{GitError, Repository};
+
+/// What git writes into a work tree's lock for as long as it is checking the files out.
+const BEING_MADE: &str = "initializing";
+
+impl Repository {
+    /// Removes a work tree with all that is in it, even one that was only half made. If that is
+    /// cut short, `place` is whole or gone, and a second call removes the rest.
+    pub fn unlink_work_tree(&self, place: &Path) -> Result<(), GitError> {
+        let mut aside = place.as_os_str().to_owned();
+        aside.push("+removed");
+        let aside = Path::new(&aside);
+        if place.exists() {
+            remove_checkout(aside).map_err(GitError::io(aside))?;
+            fs::rename(place, aside).map_err(GitError::io(place))?;
+        }
+        // This forgets only that one; `prune` would also forget the user's unmounted work trees.
+        match self.git("worktree").args(["remove", "--force", "--force"]).args([place]).output() {
+            Err(GitError::Failed { message, .. }) if message.contains("not a working tree") => {}
+            result => _ = result?,
+        }
+        remove_checkout(aside).map_err(GitError::io(aside))
+    }
+
+    /// Removes the work tree at `place` if git never finished making it. The files that it lacks
+    /// would pass for deleted.
+    pub fn unlink_if_half_made(&self, place: &Path) -> Result<(), GitError> {
+        let tree = Repository::discover(place).ok().filter(|tree| tree.top() == place);
+        let lock = tree.map(|tree| tree.users_index().with_file_name("locked"));
+        match lock.and_then(|lock| fs::read_to_string(lock).ok()) {
+            Some(reason) if reason.trim() == BEING_MADE => self.unlink_work_tree(place),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Deletes a folder in which tools have run, if it is there.
+pub fn remove_checkout(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            make_writable(folder);
+            fs::remove_dir_all(folder)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Some tools, such as Go, leave read-only folders.
+fn make_writable(folder: &Path) {
+    if !folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        return;
+    }
+    #[cfg(unix)]
+    let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    fs::read_dir(folder).into_iter().flatten().flatten().for_each(|it| make_writable(&it.path()));
+}
