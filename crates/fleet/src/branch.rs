@@ -8,7 +8,6 @@ use loopwarden_git::Repository;
 
 use crate::fleet::{Fleet, lock};
 use crate::landing::STAGING;
-use crate::workplace::linked_at;
 use crate::{Error, Result, Task};
 
 impl Fleet<'_> {
@@ -74,7 +73,7 @@ impl Fleet<'_> {
     fn users_checkout(&self) -> Result<Option<PathBuf>> {
         match self.repository.checkout_of(&self.mission.branch())? {
             Some(place) if place.starts_with(self.directory.join("trees")) => {
-                linked_at(&place)?.detach()?;
+                self.linked_at(&place)?.detach()?;
                 Ok(None)
             }
             other => Ok(other),
@@ -84,6 +83,8 @@ impl Fleet<'_> {
     fn task_trees(&self) -> impl Iterator<Item = Repository> {
         let places =
             std::fs::read_dir(self.directory.join("trees")).into_iter().flatten().flatten();
-        places.filter(|it| it.file_name() != STAGING).filter_map(|it| linked_at(&it.path()).ok())
+        places
+            .filter(|it| it.file_name() != STAGING)
+            .filter_map(|it| self.linked_at(&it.path()).ok())
     }
 }

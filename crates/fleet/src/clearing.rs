@@ -6,7 +6,7 @@ use loopwarden_core::recovery::EventKind;
 use crate::Result;
 use crate::board::{Card, Stage, Work};
 use crate::fleet::{Fleet, lock};
-use crate::workplace::{Workplace, linked_at};
+use crate::workplace::Workplace;
 
 impl Fleet<'_> {
     /// Removes a merged task's work tree, unless something in it was not merged. `place` is `None`
@@ -45,7 +45,7 @@ impl Fleet<'_> {
         for mut card in cards {
             let (Stage::Merged(_), Some(work)) = (&card.stage, &card.work) else { continue };
             let (id, folder) = (card.task.id.clone(), work.place.clone());
-            let open = || Workplace::at(self, linked_at(&folder)?, &id);
+            let open = || Workplace::at(self, self.linked_at(&folder)?, &id);
             let place = folder.exists().then(open).transpose();
             if let Err(error) = place.and_then(|place| self.clear_away(&mut card, place)) {
                 let text = format!("its work tree could not be cleared away: {error}");

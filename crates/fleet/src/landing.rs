@@ -13,7 +13,7 @@ use loopwarden_looper::gate::{Frozen, Judgement, OnTestEdits, Verdict};
 
 use crate::board::{Card, Stage};
 use crate::fleet::{Fleet, lock};
-use crate::workplace::{Workplace, linked_at};
+use crate::workplace::Workplace;
 use crate::{Result, Task};
 
 /// No task's id starts with `_`.
@@ -96,7 +96,7 @@ impl Fleet<'_> {
     /// The work tree in which merges are tried, at `commit`. It never holds anybody's work.
     fn staging(&self, commit: &str) -> Result<Workplace<'_>> {
         let place = self.directory.join("trees").join(STAGING);
-        let reused = linked_at(&place).ok().filter(|repository| {
+        let reused = self.linked_at(&place).ok().filter(|repository| {
             repository.clear_stale_locks();
             repository.reset_to(commit).is_ok()
         });

@@ -59,6 +59,7 @@ pub fn run(
         .map_err(Error::io(&directory))?;
     let mut supervisor = host.supervisor();
     supervisor.hold(lock.share().map_err(Error::io(&directory))?);
+    let repository = repository.holding(lock.share().map_err(Error::io(&directory))?);
     let mut board = Board::load(&store, id)?;
     board.adopt(&store, &mission.tasks)?;
     let server = Server::bind(&directory)?;
@@ -160,7 +161,8 @@ fn starting_point(repository: &Repository, mission: &Mission) -> Result<Option<S
 impl Fleet<'_> {
     fn open(&self, start: Option<&str>) -> Result<()> {
         let (mission, branch) = (self.mission, self.mission.branch());
-        if let Some(start) = start {
+        // A killed supervisor's git may have made the branch while we waited for the lock.
+        if let (Some(start), None) = (start, self.repository.tip_of(&branch)?) {
             self.repository.move_branch(&branch, None, start)?;
         }
         let (tip, mut cards) = (self.tip()?, self.books().board.cards.clone());
@@ -213,6 +215,7 @@ impl Fleet<'_> {
     fn schedule<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> Result<End> {
         let (freed, wake) = sync_channel(self.slots.len());
         let mut is_checked = false;
+        self.tidy();
         loop {
             self.mind_deadline();
             let tasks: Vec<_> =

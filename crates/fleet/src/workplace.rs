@@ -347,7 +347,7 @@ fn link(fleet: &Fleet, card: &mut Card) -> Result<Repository> {
     if let Some(work) = card.work.as_ref().filter(|work| work.is_ready) {
         repository.unlink_if_half_made(&work.place)?;
         if work.place.exists() {
-            return linked_at(&work.place);
+            return fleet.linked_at(&work.place);
         }
         // Someone removed the folder. What was committed is still on its branch.
         repository.unlink_work_tree(&work.place)?;
@@ -369,15 +369,15 @@ fn link(fleet: &Fleet, card: &mut Card) -> Result<Repository> {
     Ok(repository.link_work_tree(&work.place, Some(&work.branch), &fleet.tip()?)?)
 }
 
-/// The work tree at exactly this place. One that has lost its `.git` would lead git to another.
-pub(crate) fn linked_at(place: &Path) -> Result<Repository> {
-    let found = Repository::discover(place).ok().filter(|repository| repository.top() == place);
-    found.ok_or_else(|| {
-        Error::Input(format!(
-            "{} is no longer a git worktree; run `git worktree repair` on it, or move it away",
-            place.display()
-        ))
-    })
+impl Fleet<'_> {
+    pub fn linked_at(&self, place: &Path) -> Result<Repository> {
+        self.repository.work_tree_at(place).map_err(|_| {
+            Error::Input(format!(
+                "{} is no longer a git worktree; run `git worktree repair` on it, or move it away",
+                place.display()
+            ))
+        })
+    }
 }
 
 fn unused_place(fleet: &Fleet, id: &str) -> Result<Work> {

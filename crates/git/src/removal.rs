@@ -30,10 +30,9 @@ impl Repository {
     /// Removes the work tree at `place` if git never finished making it. The files that it lacks
     /// would pass for deleted.
     pub fn unlink_if_half_made(&self, place: &Path) -> Result<(), GitError> {
-        let tree = Repository::discover(place).ok().filter(|tree| tree.top() == place);
-        let lock = tree.map(|tree| tree.users_index().with_file_name("locked"));
-        match lock.and_then(|lock| fs::read_to_string(lock).ok()) {
-            Some(reason) if reason.trim() == BEING_MADE => self.unlink_work_tree(place),
+        let Ok(tree) = self.work_tree_at(place) else { return Ok(()) };
+        match fs::read_to_string(tree.users_index().with_file_name("locked")) {
+            Ok(reason) if reason.trim() == BEING_MADE => self.unlink_work_tree(place),
             _ => Ok(()),
         }
     }

@@ -1,13 +1,15 @@
 //! Finds a repository and runs git in it, with all that an agent could have rigged turned off.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
+use std::sync::Arc;
 use std::time::Duration;
 
 use loopwarden_core::{path, text};
-use loopwarden_process::{HelperError, run_helper};
+use loopwarden_process::{HelperError, run_helper, run_helper_holding};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const LARGEST_OUTPUT: usize = 512 << 20;
@@ -67,6 +69,7 @@ impl GitError {
 pub struct Repository {
     top: PathBuf,
     git_dir: PathBuf,
+    lock: Option<Arc<File>>,
 }
 
 impl Repository {
@@ -86,7 +89,7 @@ impl Repository {
         };
         let mut lines = fields(&output, b'\n').map(path::from_bytes);
         match (lines.next(), lines.next()) {
-            (Some(top), Some(git_dir)) => Ok(Repository { top, git_dir }),
+            (Some(top), Some(git_dir)) => Ok(Repository { top, git_dir, lock: None }),
             _ => Err(GitError::NotARepository(directory.to_owned())),
         }
     }
@@ -100,6 +103,20 @@ impl Repository {
             return Err(GitError::Ignored(directory.to_owned()));
         }
         Ok(repository)
+    }
+
+    /// Has git hold `lock`, here and in the work trees that are found from here. Git outlives a
+    /// kill of ours, and whoever takes the lock next must not work beside it.
+    pub fn holding(self, lock: File) -> Repository {
+        Repository { lock: Some(Arc::new(lock)), ..self }
+    }
+
+    /// The work tree at exactly `place`. One that has lost its `.git` would lead git to another.
+    pub fn work_tree_at(&self, place: &Path) -> Result<Repository, GitError> {
+        match Repository::discover(place)? {
+            found if found.top == place => Ok(Repository { lock: self.lock.clone(), ..found }),
+            _ => Err(GitError::NotARepository(place.to_owned())),
+        }
     }
 
     /// Makes `directory` a new, empty repository.
@@ -160,7 +177,7 @@ impl Repository {
             .env("GIT_DIR", &self.git_dir)
             .env("GIT_WORK_TREE", &self.top);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).arg(subcommand);
-        Call { command, subcommand }
+        Call { command, subcommand, lock: self.lock.clone() }
     }
 }
 
@@ -168,6 +185,7 @@ impl Repository {
 pub(crate) struct Call {
     command: Command,
     subcommand: &'static str,
+    lock: Option<Arc<File>>,
 }
 
 impl Call {
@@ -186,8 +204,10 @@ impl Call {
         self
     }
 
-    pub(crate) fn output(self) -> Result<Vec<u8>, GitError> {
-        self.feed(b"")
+    pub(crate) fn output(mut self) -> Result<Vec<u8>, GitError> {
+        let Some(lock) = &self.lock else { return self.feed(b"") };
+        let output = run_helper_holding(&mut self.command, lock, TIMEOUT, LARGEST_OUTPUT)?;
+        answer(output, self.subcommand)
     }
 
     pub(crate) fn feed(self, stdin: &[u8]) -> Result<Vec<u8>, GitError> {
@@ -206,7 +226,10 @@ pub(crate) fn bare_git() -> Command {
 }
 
 pub(crate) fn finish(mut command: Command, name: &str, stdin: &[u8]) -> Result<Vec<u8>, GitError> {
-    let output = run_helper(&mut command, stdin, TIMEOUT, LARGEST_OUTPUT)?;
+    answer(run_helper(&mut command, stdin, TIMEOUT, LARGEST_OUTPUT)?, name)
+}
+
+fn answer(output: Output, name: &str) -> Result<Vec<u8>, GitError> {
     // check-ignore answers "none of them" with 1.
     if output.status.success() || (name == "check-ignore" && output.status.code() == Some(1)) {
         return Ok(output.stdout);

@@ -87,7 +87,7 @@ impl Repository {
             .args([place])
             .args([commit])
             .output()?;
-        Repository::discover(place)
+        self.work_tree_at(place)
     }
 
     /// Removes the locks of a git that was killed. Call it only on a linked work tree of our own,

@@ -59,12 +59,13 @@ pub fn move_in(request: &Request, store: &Store) -> Result<OwnTree> {
     }
     let inputs = request.load()?.inputs;
     // Held so that a checkout that is under way is not taken for one that was cut short.
-    let _making = store
+    let making = store
         .lock(LockName::work_tree(&home))?
         .ok_or_else(|| Error::AlreadyRunning(tree.clone()))?;
     repository.unlink_if_half_made(&tree)?;
     if !tree.join(".git").exists() {
-        repository.add_work_tree(&tree, &branch)?;
+        let lock = making.share().map_err(Error::io(&home))?;
+        repository.clone().holding(lock).add_work_tree(&tree, &branch)?;
     }
     // The bundle need not be committed, and the user's copy is the one that counts.
     let folder = request.folder().filter(|folder| *folder != request.root);

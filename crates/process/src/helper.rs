@@ -1,5 +1,6 @@
 //! Runs a short, trusted command such as git, with a deadline but without the cost of a keeper.
 
+use std::fs::File;
 use std::io;
 use std::process::{Command, Output};
 use std::time::Duration;
@@ -30,9 +31,29 @@ pub fn run_helper(
     timeout: Duration,
     max_output: usize,
 ) -> Result<Output, HelperError> {
+    run(command, |command| Group::spawn(command, stdin), timeout, max_output)
+}
+
+/// The same, with the empty file `lock` for its stdin. If we are killed, the lock stays held until
+/// the command has ended, and no daemon that it starts inherits it.
+pub fn run_helper_holding(
+    command: &mut Command,
+    lock: &File,
+    timeout: Duration,
+    max_output: usize,
+) -> Result<Output, HelperError> {
+    run(command, |command| Group::start(command.stdin(lock.try_clone()?), &[]), timeout, max_output)
+}
+
+fn run(
+    command: &mut Command,
+    spawn: impl FnOnce(&mut Command) -> io::Result<Group>,
+    timeout: Duration,
+    max_output: usize,
+) -> Result<Output, HelperError> {
     let program = command.get_program().to_string_lossy().into_owned();
     let watch = Stopwatch::start();
-    let mut group = match Group::spawn(command, stdin) {
+    let mut group = match spawn(command) {
         Ok(group) => group,
         Err(source) => return Err(HelperError::Spawn { program, source }),
     };

@@ -18,7 +18,7 @@ mod watch;
 
 pub use awake::KeepAwake;
 pub use capture::Capture;
-pub use helper::{HelperError, run_helper};
+pub use helper::{HelperError, run_helper, run_helper_holding};
 pub use interrupt::Interrupt;
 pub use launch::{Input, Launch};
 pub use overlap::overlap;

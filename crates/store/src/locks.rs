@@ -56,7 +56,7 @@ impl Lock {
         &self.name
     }
 
-    /// A handle for keepers to keep open until their trees are dead.
+    /// A handle for keepers to keep open until their trees are dead, and for git until it ends.
     pub fn share(&self) -> io::Result<File> {
         self.processes.try_clone()
     }

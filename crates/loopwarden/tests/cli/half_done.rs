@@ -1,4 +1,4 @@
-//! Work trees whose making or removal was cut short.
+//! Git's work and ours, cut short by a kill.
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -13,6 +13,19 @@ fn cut_next_checkout_short(sandbox: &Sandbox) {
     sandbox.sh(
         "git config filter.cut.smudge cut-short; echo 'sum.txt filter=cut' > .git/info/attributes",
     );
+}
+
+/// Has the first git whose arguments end in `pattern` kill its caller, and then run `then`.
+fn kill_us_at(sandbox: &Sandbox, pattern: &str, then: &str) {
+    let git = std::fs::read_link(sandbox.bin.join("git")).unwrap();
+    let (git, pattern) = (git.display(), pattern.replace(' ', "?"));
+    sandbox.sh("rm ../bin/git");
+    let script = format!(
+        r#"real() {{ '{git}' "$@"; }}
+        case "$*" in *{pattern}) if mkdir "$SCENE/cut" 2>/dev/null; then kill -9 $PPID; {then}; fi;; esac
+        exec '{git}' "$@""#
+    );
+    sandbox.program("git", &script);
 }
 
 #[test]
@@ -66,17 +79,32 @@ fn a_kill_between_the_steps_of_clearing_away_leaves_nothing() {
     for step in ["worktree remove*/a", "update-ref -d*", "for-each-ref*delete*/a/"] {
         let sandbox = Sandbox::new();
         sandbox.script("terminal", DO_TASK).mission([task("a", &[])], json!({}));
-        sandbox.sh("mv ../bin/git ../bin/real-git");
-        let pattern = step.replace(' ', "?");
-        sandbox.program(
-            "git",
-            &format!(
-                r#"case "$*" in *{pattern}) mkdir "$SCENE/cut" && kill -9 $PPID && exit;; esac
-                exec "$(readlink "$HOME/bin/real-git")" "$@""#
-            ),
-        );
+        kill_us_at(&sandbox, step, "exit");
         assert_eq!(sandbox.run(&RUN_FLEET).code, None, "not killed at {step}");
         sandbox.run(&RUN_FLEET).exits(0);
         assert_eq!(sandbox.left_by_fleet(), "", "killed at {step}");
+    }
+}
+
+#[test]
+fn a_rerun_waits_for_the_git_that_outlived_the_kill() {
+    let own_tree = ["run", BUNDLE, "--worktree"];
+    for (args, step) in [
+        (RUN_FLEET, "update-ref refs/heads/loopwarden/m*"),
+        (RUN_FLEET, "worktree add*"),
+        (RUN_FLEET, "commit --no-gpg-sign*"),
+        (own_tree, "worktree add*"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.bundle(json!({})).script("terminal", DO_TASK).worker(FIX);
+        sandbox.mission([task("a", &[])], json!({}));
+        // It is slow, and notes whether the rerun made or moved a work tree meanwhile.
+        let slow = r#"before=$(real worktree list); sleep 2
+            [ "$before" = "$(real worktree list)" ] || touch "$SCENE/overtaken""#;
+        kill_us_at(&sandbox, step, slow);
+        assert_eq!(sandbox.run(&args).code, None, "not killed at {step}");
+        sandbox.run(&args).exits(0);
+        wait_for("every process to end", || sandbox.processes().is_empty());
+        assert!(!sandbox.scene.join("overtaken").exists(), "{args:?} killed at {step}");
     }
 }

@@ -23,6 +23,24 @@ case $((RANDOM % 20)) in
     ((RANDOM % 10)) || crash ;;
 esac"#;
 
+/// If the test fails, prints what explains it, since a night's timing cannot be had again.
+struct Autopsy<'a>(&'a Sandbox);
+
+impl Drop for Autopsy<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let status = self.0.fleet_status();
+            let events = status["events"].as_array().into_iter().flatten();
+            for event in events.filter(|it| it["kind"] == "warning" || it["kind"] == "gave_up") {
+                println!("{} {}", event["task"], event["text"]);
+            }
+            let trees = r#"shopt -s nullglob; for tree in ../state/fleets/1/trees/*; do
+                echo "$tree"; git -C "$tree" status --short 2>&1 | head -n 5; done"#;
+            println!("{}", self.0.sh(trees));
+        }
+    }
+}
+
 fn soak(slots: usize, tasks: usize, kills: usize) {
     let seed: u32 = std::env::var("SOAK_SEED").map_or(6, |it| it.parse().unwrap());
     let roll = |what: &str, number: usize, sides: usize| {
@@ -41,7 +59,7 @@ fn soak(slots: usize, tasks: usize, kills: usize) {
     sandbox.write("ledger", "").commit().script("terminal", &format!("SEED={seed}{AGENT}"));
     sandbox.mission(mission, json!({"slots": slots, "max_attempts": 30, "cooldown": "10ms"}));
 
-    let began = Instant::now();
+    let (began, _autopsy) = (Instant::now(), Autopsy(&sandbox));
     for kill in 0..kills {
         let mut fleet = in_background(&mut sandbox.loopwarden(&RUN_FLEET));
         std::thread::sleep(Duration::from_millis(200 + roll("start", kill, 1000) as u64));
@@ -68,10 +86,8 @@ fn soak(slots: usize, tasks: usize, kills: usize) {
     ledger.sort_by_key(|line| line[1..].parse::<usize>().ok());
     assert_eq!(ledger, ids.into_iter().step_by(20).collect::<Vec<_>>());
     assert_eq!(sandbox.processes(), [""; 0]);
-    assert_eq!(
-        sandbox.sh("git worktree list | wc -l; git branch; git status -s"),
-        "1\n  loopwarden/m\n* main\n"
-    );
+    assert_eq!(sandbox.left_by_fleet(), "");
+    assert_eq!(sandbox.sh("git branch"), "  loopwarden/m\n* main\n");
     let troubles = sandbox.troubles();
     let times = |kind| troubles.iter().filter(|it| *it == kind).count();
     println!(

@@ -28,10 +28,15 @@ pub(crate) struct Group {
 
 impl Group {
     pub fn spawn(command: &mut Command, stdin: &[u8]) -> io::Result<Group> {
+        Group::start(command.stdin(Stdio::null()), stdin)
+    }
+
+    /// With nothing to feed it, the command keeps the stdin that it has.
+    pub fn start(command: &mut Command, stdin: &[u8]) -> io::Result<Group> {
         let (stdout, stdout_end) = io::pipe()?;
         let (stderr, stderr_end) = io::pipe()?;
         let mut pipes = Pipes::new(stdout.into(), stderr.into())?;
-        command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end).process_group(0);
+        command.stdout(stdout_end).stderr(stderr_end).process_group(0);
         if !stdin.is_empty() {
             let (stdin_end, feed) = io::pipe()?;
             pipes.feed(feed.into(), stdin)?;

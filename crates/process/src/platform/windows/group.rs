@@ -35,7 +35,7 @@ impl Group {
     }
 
     /// `input` is written if the command's stdin is a pipe.
-    pub(super) fn start(command: &mut Command, input: &[u8]) -> io::Result<Group> {
+    pub fn start(command: &mut Command, input: &[u8]) -> io::Result<Group> {
         let (job, mut leader) = Job::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let ((sender, output), discarding) = (mpsc::sync_channel(16), Arc::default());
         relay(leader.stdout.take(), Stream::Stdout, sender.clone(), Arc::clone(&discarding))?;
