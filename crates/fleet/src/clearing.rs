@@ -25,13 +25,16 @@ impl Fleet<'_> {
         self.save(card)
     }
 
-    /// The work tree, its checkpoints, and its branch if `merged` holds all of that.
+    /// The work tree. Its branch and checkpoints go too, unless someone has gone on with them.
     fn remove(&self, id: &str, work: &Work, merged: &str) -> Result<()> {
         let (repository, _turn) = (&self.repository, lock(&self.work_trees));
         repository.unlink_work_tree(&work.place)?;
-        if let Some(tip) = repository.tip_of(&work.branch)?
-            && repository.contains(merged, &tip)?
-        {
+        if let Some(tip) = repository.tip_of(&work.branch)? {
+            if !repository.contains(merged, &tip)?
+                || repository.checkout_of(&work.branch)?.is_some()
+            {
+                return Ok(());
+            }
             repository.delete_branch(&work.branch, &tip)?;
         }
         repository.unpin_all(&self.ref_folder(id))?;

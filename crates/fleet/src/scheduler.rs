@@ -51,7 +51,7 @@ pub fn run(
     let row = store.fleet(repository.top(), &mission.name, clock::now())?;
     let id = row.id;
     let lock = store
-        .lock(LockName::fleet(id))?
+        .claim(LockName::fleet(id))?
         .ok_or_else(|| Error::AlreadyRunning(mission.name.clone()))?;
     let directory = store.fleet_directory(id);
     let directory = create_private_dir(&directory)

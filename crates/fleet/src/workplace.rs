@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use loopwarden_core::path::StoredPath;
 use loopwarden_core::record::{Step, StepKind};
+use loopwarden_core::recovery::EventKind;
 use loopwarden_core::{duration, text};
 use loopwarden_git::{Repository, Snapshot, TreeId};
 use loopwarden_looper::gate::{
@@ -345,12 +346,12 @@ impl<'a> Workplace<'a> {
 fn link(fleet: &Fleet, card: &mut Card) -> Result<Repository> {
     let (repository, _turn) = (&fleet.repository, lock(&fleet.work_trees));
     if let Some(work) = card.work.as_ref().filter(|work| work.is_ready) {
-        repository.unlink_if_half_made(&work.place)?;
+        let warn = |text| fleet.tell(Some(&card.task.id), EventKind::Warning, text);
+        repository.mend_work_tree(&work.place, &warn)?;
         if work.place.exists() {
             return fleet.linked_at(&work.place);
         }
-        // Someone removed the folder. What was committed is still on its branch.
-        repository.unlink_work_tree(&work.place)?;
+        // The folder has gone. What was committed is still on its branch.
         match repository.tip_of(&work.branch)? {
             Some(tip) => {
                 return Ok(repository.link_work_tree(&work.place, Some(&work.branch), &tip)?);

@@ -24,19 +24,32 @@ impl Repository {
         left_out: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<String, GitError> {
         self.git("add").args(["--all"]).output()?;
-        let left_out = path_list(left_out);
-        if !left_out.is_empty() {
-            let flags = ["--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
-            self.git("reset").env("GIT_LITERAL_PATHSPECS", "1").args(flags).feed(&left_out)?;
-        }
+        self.unstage(left_out)?;
         let staged =
             self.git("diff-index").args(["--cached", "--name-only", "HEAD", "--"]).output()?;
-        if !staged.is_empty() || self.users_index().with_file_name("MERGE_HEAD").exists() {
+        if !staged.is_empty() || self.is_merging() {
             self.authored("commit")
                 .args(["--quiet", "--allow-empty", "--message", message])
                 .output()?;
         }
         self.head_id()
+    }
+
+    /// Makes the index as HEAD has it, at these paths.
+    pub(crate) fn unstage(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<(), GitError> {
+        let paths = path_list(paths);
+        if !paths.is_empty() {
+            let flags = ["--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
+            self.git("reset").env("GIT_LITERAL_PATHSPECS", "1").args(flags).feed(&paths)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_merging(&self) -> bool {
+        self.own_file("MERGE_HEAD").exists()
     }
 
     /// Detaches HEAD from any branch but `own`, so that a commit here moves nobody else's.
@@ -65,7 +78,9 @@ impl Repository {
             message,
             commit,
         ]);
-        let Err(error) = merge.output() else { return self.head_id().map(Merge::Made) };
+        let Err(error) = self.noted_merge(merge, commit) else {
+            return self.head_id().map(Merge::Made);
+        };
         let unmerged =
             self.git("diff-files").args(["--name-only", "--diff-filter=U", "-z"]).output()?;
         let mut paths: Vec<_> = fields(&unmerged, 0).map(path::from_bytes).collect();
@@ -79,7 +94,7 @@ impl Repository {
         self.git("clean").args(["--quiet", "-ffd"]).output().map(drop)
     }
 
-    fn head_id(&self) -> Result<String, GitError> {
+    pub(crate) fn head_id(&self) -> Result<String, GitError> {
         Ok(line(&self.git("rev-parse").args(["--verify", "HEAD"]).output()?))
     }
 

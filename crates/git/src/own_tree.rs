@@ -50,10 +50,18 @@ impl Repository {
         })
     }
 
-    /// Moves the current branch and its files on to `commit`, if nothing is lost by that.
+    /// Moves the current branch and its files on to `commit`. It does nothing if the branch has
+    /// work that `commit` lacks, or if uncommitted work is in the way.
     pub fn fast_forward(&self, commit: &str) -> Result<(), GitError> {
+        let head = self.head_id()?;
+        if head == commit || self.is_merging() || !self.contains(commit, &head)? {
+            return Ok(());
+        }
         let merge = self.git("merge").args(["--quiet", "--ff-only", "--no-autostash", commit]);
-        merge.output().map(drop)
+        match self.noted_merge(merge, commit) {
+            Err(error) if error.spares_files() => Ok(()),
+            result => result,
+        }
     }
 
     /// Commits `tree` on the current branch, unless that holds it already.

@@ -5,9 +5,6 @@ use std::{fs, io};
 
 use crate::{GitError, Repository};
 
-/// What git writes into a work tree's lock for as long as it is checking the files out.
-const BEING_MADE: &str = "initializing";
-
 impl Repository {
     /// Removes a work tree with all that is in it, even one that was only half made. If that is
     /// cut short, `place` is whole or gone, and a second call removes the rest.
@@ -26,16 +23,13 @@ impl Repository {
         }
         remove_checkout(aside).map_err(GitError::io(aside))
     }
+}
 
-    /// Removes the work tree at `place` if git never finished making it. The files that it lacks
-    /// would pass for deleted.
-    pub fn unlink_if_half_made(&self, place: &Path) -> Result<(), GitError> {
-        let Ok(tree) = self.work_tree_at(place) else { return Ok(()) };
-        match fs::read_to_string(tree.users_index().with_file_name("locked")) {
-            Ok(reason) if reason.trim() == BEING_MADE => self.unlink_work_tree(place),
-            _ => Ok(()),
-        }
-    }
+/// Removes the folders above `path` that its going has left empty.
+pub(crate) fn remove_empty_folders(top: &Path, path: &Path) {
+    // Only an empty folder can be removed, so this stops at the first that is in use.
+    let mut folders = path.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
+    _ = folders.try_for_each(|folder| fs::remove_dir(top.join(folder)));
 }
 
 /// Deletes a folder in which tools have run, if it is there.

@@ -62,6 +62,12 @@ impl GitError {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> GitError {
         move |source| GitError::Io { path: path.to_owned(), source }
     }
+
+    /// Whether git refused to begin, because uncommitted files were in the way.
+    pub(crate) fn spares_files(&self) -> bool {
+        let refusals = ["would be overwritten", "would be removed", "would lose untracked"];
+        matches!(self, GitError::Failed { message, .. } if refusals.iter().any(|it| message.contains(it)))
+    }
 }
 
 /// A git work tree.
@@ -167,7 +173,12 @@ impl Repository {
     }
 
     pub(crate) fn users_index(&self) -> PathBuf {
-        self.git_dir.join("index")
+        self.own_file("index")
+    }
+
+    /// A file in the part of the git directory that belongs to this work tree alone.
+    pub(crate) fn own_file(&self, name: &str) -> PathBuf {
+        self.git_dir.join(name)
     }
 
     pub(crate) fn git(&self, subcommand: &'static str) -> Call {
@@ -234,7 +245,10 @@ fn answer(output: Output, name: &str) -> Result<Vec<u8>, GitError> {
     if output.status.success() || (name == "check-ignore" && output.status.code() == Some(1)) {
         return Ok(output.stdout);
     }
-    let message = text::one_line(&String::from_utf8_lossy(&output.stderr), 500);
+    let message = match output.status.code() {
+        Some(_) => text::one_line(&String::from_utf8_lossy(&output.stderr), 500),
+        None => format!("it was ended by {}; run again", output.status),
+    };
     Err(GitError::Failed { command: name.to_owned(), message })
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use loopwarden_core::path;
 
+use crate::removal::remove_empty_folders;
 use crate::repository::{fields, path_list};
 use crate::{Change, GitError, Snapshots, TreeId, blocking_ancestor};
 
@@ -44,9 +45,7 @@ impl Snapshots {
             }
             let file = top.join(&path);
             fs::remove_file(&file).map_err(GitError::io(&file))?;
-            // Only an empty folder can be removed, so this stops at the first that is in use.
-            let mut folders = path.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
-            let _ = folders.try_for_each(|folder| fs::remove_dir(top.join(folder)));
+            remove_empty_folders(top, &path);
             restored.deleted.push(path);
         }
         let unsafe_writes = writes.extract_if(.., |change| !is_safe_to_write(top, change));

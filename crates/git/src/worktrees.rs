@@ -94,7 +94,7 @@ impl Repository {
     /// with nothing running there.
     pub fn clear_stale_locks(&self) {
         for name in ["index.lock", "HEAD.lock"] {
-            _ = fs::remove_file(self.users_index().with_file_name(name));
+            _ = fs::remove_file(self.own_file(name));
         }
     }
 

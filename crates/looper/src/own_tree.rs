@@ -37,7 +37,7 @@ pub(crate) fn all_of(top: &Path, store: &Store) -> Vec<PathBuf> {
 }
 
 /// Makes the loop's own work tree if need be, and brings it up to date.
-pub fn move_in(request: &Request, store: &Store) -> Result<OwnTree> {
+pub fn move_in(request: &Request, store: &Store, warn: &dyn Fn(String)) -> Result<OwnTree> {
     let repository = Repository::discover(&request.root)?;
     let Some(head) = repository.resolve("HEAD") else {
         return Err(Error::Input(
@@ -54,18 +54,22 @@ pub fn move_in(request: &Request, store: &Store) -> Result<OwnTree> {
     let home = folder_of(top, store).join(&name);
     create_private_dir(&home).map_err(Error::io(&home))?;
     let tree = tree_in(&home, top).map_err(Error::io(&home))?;
+    let is_running = || {
+        Error::Input(format!(
+            "this loop is already running in {}; end it with `loopwarden stop`",
+            tree.display()
+        ))
+    };
     if store.is_locked(&LockName::work_tree(&tree))? {
-        return Err(Error::AlreadyRunning(tree));
+        return Err(is_running());
     }
     let inputs = request.load()?.inputs;
     // Held so that a checkout that is under way is not taken for one that was cut short.
-    let making = store
-        .lock(LockName::work_tree(&home))?
-        .ok_or_else(|| Error::AlreadyRunning(tree.clone()))?;
-    repository.unlink_if_half_made(&tree)?;
+    let making = store.claim(LockName::work_tree(&home))?.ok_or_else(is_running)?;
+    let repository = repository.clone().holding(making.share().map_err(Error::io(&home))?);
+    repository.mend_work_tree(&tree, warn)?;
     if !tree.join(".git").exists() {
-        let lock = making.share().map_err(Error::io(&home))?;
-        repository.clone().holding(lock).add_work_tree(&tree, &branch)?;
+        repository.add_work_tree(&tree, &branch)?;
     }
     // The bundle need not be committed, and the user's copy is the one that counts.
     let folder = request.folder().filter(|folder| *folder != request.root);
@@ -74,10 +78,10 @@ pub fn move_in(request: &Request, store: &Store) -> Result<OwnTree> {
     let files = bundle.chain(inputs).filter(|file| !file.is_dir() && !is_own_output(file));
     let copies: Vec<_> = files.filter_map(|file| Some((moved(&file)?, file))).collect();
     copies.iter().for_each(|(copy, _)| _ = fs::remove_file(copy));
-    let own = Repository::discover(&tree)?;
+    let own = repository.work_tree_at(&tree)?;
     if store.loops_in(&tree)?.first().is_none_or(|last| last.status == LoopStatus::Complete) {
-        // Git refuses if the branch has work that is not merged, and the loop then builds on that.
-        let _ = own.fast_forward(&head);
+        // A branch with work that is not merged stays where it is, and the loop builds on that.
+        own.fast_forward(&head)?;
     }
     for (copy, file) in copies.iter().filter(|(_, file)| file.is_file()) {
         copy.parent()

@@ -35,7 +35,7 @@ pub fn run_helper(
 }
 
 /// The same, with the empty file `lock` for its stdin. If we are killed, the lock stays held until
-/// the command has ended, and no daemon that it starts inherits it.
+/// the command has ended. Only a child that is given the same stdin inherits it.
 pub fn run_helper_holding(
     command: &mut Command,
     lock: &File,

@@ -30,7 +30,8 @@ pub enum StoreError {
     Io { path: PathBuf, source: io::Error },
     #[error("{} was written by a newer loopwarden (schema {found}, this one knows {known}); upgrade loopwarden", path.display())]
     NewerSchema { path: PathBuf, found: usize, known: usize },
-
+    #[error("the last run has ended, but a process that it started, such as git, is still at work; run again once that has ended. `lsof {}` names it", .0.display())]
+    Outlived(PathBuf),
     #[error("cannot upgrade the history: {0}")]
     Migration(#[from] rusqlite_migration::Error),
     #[error("cannot read or write the history: {0}{remedy}", remedy = remedy(.0))]

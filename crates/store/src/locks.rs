@@ -73,14 +73,27 @@ impl Store {
         Ok(lock)
     }
 
+    /// The same, but `None` only if a live supervisor has it. What outlived a dead one is an error.
+    pub fn claim(&self, name: LockName) -> Result<Option<Lock>, StoreError> {
+        let Some(lock) = self.lock(name.clone())? else {
+            let path = lock_path(self.directory(), &name, "keepers")?;
+            let is_outlived = !self.is_locked(&name)? && is_held(&path)?;
+            return if is_outlived { Err(StoreError::Outlived(path)) } else { Ok(None) };
+        };
+        Ok(Some(lock))
+    }
+
     /// Whether a live supervisor holds the lock.
     pub fn is_locked(&self, name: &LockName) -> Result<bool, StoreError> {
-        let path = lock_path(self.directory(), name, "lock")?;
-        match open_private(&path).map_err(StoreError::io(&path))?.try_lock_shared() {
-            Ok(()) => Ok(false),
-            Err(TryLockError::WouldBlock) => Ok(true),
-            Err(TryLockError::Error(source)) => Err(StoreError::Io { path, source }),
-        }
+        is_held(&lock_path(self.directory(), name, "lock")?)
+    }
+}
+
+fn is_held(path: &Path) -> Result<bool, StoreError> {
+    match open_private(path).map_err(StoreError::io(path))?.try_lock_shared() {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(source)) => Err(StoreError::io(path)(source)),
     }
 }
 

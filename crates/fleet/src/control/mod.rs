@@ -57,7 +57,7 @@ pub fn stop(store: &Store, fleet: FleetId) -> Result<()> {
 
 /// Adds a task. Returns whether the fleet is running; if not, its next run takes the task up.
 pub fn add(store: &Store, fleet: FleetId, task: Task) -> Result<bool> {
-    match store.lock(LockName::fleet(fleet))? {
+    match store.claim(LockName::fleet(fleet))? {
         Some(_lock) => Board::load(store, fleet)?.add(store, task).map(|()| false),
         None => ask(store, fleet, &Request::Add(task)).map(|((), _)| true),
     }
@@ -65,7 +65,7 @@ pub fn add(store: &Store, fleet: FleetId, task: Task) -> Result<bool> {
 
 /// Reopens tasks that were given up. Returns them, and whether the fleet is running.
 pub fn retry(store: &Store, fleet: FleetId, ids: Vec<String>) -> Result<(Vec<String>, bool)> {
-    match store.lock(LockName::fleet(fleet))? {
+    match store.claim(LockName::fleet(fleet))? {
         Some(_lock) => Ok((Board::load(store, fleet)?.retry(store, &ids)?, false)),
         None => Ok((ask(store, fleet, &Request::Retry(ids))?.0, true)),
     }

@@ -35,7 +35,7 @@ impl WorkTree {
     }
 
     pub fn claim(&mut self, store: &Store, observe: &mut dyn FnMut(Event)) -> Result<Lock> {
-        let lock = store.lock(LockName::work_tree(&self.top))?;
+        let lock = store.claim(LockName::work_tree(&self.top))?;
         let lock = lock.ok_or_else(|| Error::AlreadyRunning(self.top.clone()))?;
         self.loops = store.loops_in(&self.top)?;
         for row in

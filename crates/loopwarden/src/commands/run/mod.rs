@@ -50,7 +50,7 @@ pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -
         let store = home.store()?;
         if kind == Kind::LoopInOwnTree {
             let own_tree::OwnTree { request: moved, branch, is_behind } =
-                own_tree::move_in(&request, &store)?;
+                own_tree::move_in(&request, &store, &|text| output::remark(&format!("warning: {text}")))?;
             let root = shell_word(&moved.root.display().to_string());
             output::remark(&format!(
                 "On the branch {branch}. For diff and restore, pass --repo-root {root}"
