@@ -1,7 +1,7 @@
 //! Mends a work tree of ours in which git was cut short while it wrote files. What it had not
 //! written yet would pass for an agent's deletions. Nothing that a person may have made is deleted.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,12 +9,14 @@ use loopwarden_core::path;
 
 use crate::removal::remove_empty_folders;
 use crate::repository::{Call, fields, path_list};
-use crate::{Entry, GitError, Repository, blocking_ancestor};
+use crate::{GitError, Repository, blocking_ancestor};
 
 /// What git writes into a work tree's lock for as long as it is checking the files out.
 const BEING_MADE: &str = "initializing";
 /// Beside the index. It names HEAD and the other commit for as long as a merge may be half done.
 const MERGE_NOTE: &str = "loopwarden-merging";
+
+type Paths = BTreeSet<PathBuf>;
 
 impl Repository {
     /// Afterwards the work tree at `place` is whole, or it is gone and git has forgotten it.
@@ -32,12 +34,25 @@ impl Repository {
         self.work_tree_at(place).map_or(Ok(()), |tree| tree.take_back_merge(warn))
     }
 
+    /// Whether a merge of ours was cut short here, and is not mended yet.
+    pub fn is_half_merged(&self) -> bool {
+        self.own_file(MERGE_NOTE).exists()
+    }
+
     /// Runs a `git merge` of `commit`, so that it can be taken back if it is cut short.
     pub(crate) fn noted_merge(&self, merge: Call, commit: &str) -> Result<(), GitError> {
-        let note = self.own_file(MERGE_NOTE);
+        let (note, before) = (self.own_file(MERGE_NOTE), self.status()?);
         fs::write(&note, format!("{} {commit}", self.head_id()?)).map_err(GitError::io(&note))?;
         let result = merge.output().map(drop);
-        if result.as_ref().err().is_none_or(|error| error.spares_files() || self.is_merging()) {
+        let is_whole = match &result {
+            Ok(()) => true,
+            // It met a conflict, or refused to begin.
+            Err(GitError::Failed { .. }) => {
+                self.is_merging() || self.status().is_ok_and(|now| now == before)
+            }
+            Err(_) => false,
+        };
+        if is_whole {
             fs::remove_file(&note).map_err(GitError::io(&note))?;
         }
         result
@@ -49,68 +64,75 @@ impl Repository {
         self.clear_stale_locks();
         // Git moves HEAD, or leaves a merge open, only after it has written every file.
         if let Some((old, new)) = commits.split_once(' ')
-            && self.head_id()? == old
+            && !self.contains("HEAD", new)?
             && !self.is_merging()
         {
-            self.take_back(old, new, warn)?;
+            if self.commit_of(old)?.and(self.commit_of(new)?).is_some() {
+                let changes = self.changes(&self.tree_at(old)?, &self.tree_at(new)?)?;
+                let paths = changes.into_iter().map(|change| change.path).collect();
+                self.take_back(&paths, &self.files_like(new)?, warn)?;
+            } else {
+                self.take_back(&self.unsaved()?.into_iter().collect(), &Paths::new(), warn)?;
+            }
         }
         fs::remove_file(&note).map_err(GitError::io(&note))
     }
 
-    /// Makes the paths in which the two commits differ as `old` has them.
-    fn take_back(&self, old: &str, new: &str, warn: &dyn Fn(String)) -> Result<(), GitError> {
-        let changes = self.changes(&self.tree_at(old)?, &self.tree_at(new)?)?;
-        let (unlike_old, unlike_new) = (self.files_unlike(old)?, self.files_unlike(new)?);
-        let (top, mut kept) = (self.top(), None);
+    /// Makes `paths` as HEAD has them. Only what is known to be git's writing is deleted.
+    fn take_back(
+        &self,
+        paths: &Paths,
+        gits: &Paths,
+        warn: &dyn Fn(String),
+    ) -> Result<(), GitError> {
+        let (top, unchanged, mut kept) = (self.top(), self.files_like("HEAD")?, None);
         // Backwards, so that a new folder is gone before the file that it replaced comes up.
-        for change in changes.iter().rev() {
-            let file = top.join(&change.path);
-            let is = |entry: &Option<Entry>, unlike: &HashSet<PathBuf>| {
-                entry.is_some() && !unlike.contains(&change.path)
-            };
+        for path in paths.iter().rev().filter(|path| !unchanged.contains(*path)) {
+            let file = top.join(path);
             let Ok(found) = file.symlink_metadata() else { continue };
-            if is(&change.before, &unlike_old) || blocking_ancestor(top, &change.path).is_some() {
+            if blocking_ancestor(top, path).is_some() {
                 continue;
-            }
-            if found.is_dir() {
+            } else if found.is_dir() {
                 _ = fs::remove_dir(&file);
-                continue;
-            }
-            if !is(&change.after, &unlike_new) {
-                let folder = kept.get_or_insert_with(|| keep_beside(top, warn));
-                let copy = folder.join(&change.path);
+            } else if gits.contains(path) {
+                fs::remove_file(&file).map_err(GitError::io(&file))?;
+            } else {
+                let copy = kept.get_or_insert_with(|| keep_beside(top, warn)).join(path);
                 let made = copy.parent().map_or(Ok(()), fs::create_dir_all);
                 made.and_then(|()| fs::rename(&file, &copy)).map_err(GitError::io(&copy))?;
-            } else {
-                fs::remove_file(&file).map_err(GitError::io(&file))?;
             }
-            remove_empty_folders(top, &change.path);
+            remove_empty_folders(top, path);
         }
-        let paths: HashSet<_> = changes.into_iter().map(|change| change.path).collect();
-        self.unstage(&paths)?;
-        let missing = self.git("ls-files").args(["--deleted", "-z"]).output()?;
-        let missing = fields(&missing, 0).map(path::from_bytes).filter(|it| paths.contains(it));
+        self.unstage(paths)?;
+        let missing = listed(self.git("ls-files").args(["--deleted"]))?;
         let checkout = self.git("checkout-index").args(["--index", "-z", "--stdin"]);
-        checkout.feed(&path_list(missing)).map(drop)
+        checkout.feed(&path_list(missing.intersection(paths))).map(drop)
     }
 
-    /// The files of `commit` that are missing or different here.
-    fn files_unlike(&self, commit: &str) -> Result<HashSet<PathBuf>, GitError> {
+    /// The files that are here exactly as `commit` has them.
+    fn files_like(&self, commit: &str) -> Result<Paths, GitError> {
         let index = self.own_file("loopwarden-mending");
         _ = fs::remove_file(index.with_extension("lock"));
         self.git("read-tree").index(&index).args([commit]).output()?;
-        let listing = self.git("ls-files").index(&index).args(["--modified", "-z"]).output()?;
-        _ = fs::remove_file(index);
-        Ok(fields(&listing, 0).map(path::from_bytes).collect())
+        let list = |which| listed(self.git("ls-files").index(&index).args([which]));
+        let like = &list("--cached")? - &list("--modified")?;
+        _ = fs::remove_file(&index);
+        Ok(like)
     }
+}
+
+fn listed(ls_files: Call) -> Result<Paths, GitError> {
+    Ok(fields(&ls_files.args(["-z"]).output()?, 0).map(path::from_bytes).collect())
 }
 
 /// It reads the files itself, since git cannot open a work tree that was cut short early.
 fn is_half_made(place: &Path) -> bool {
     let Ok(link) = fs::read(place.join(".git")) else { return false };
     let Some(git_dir) = link.trim_ascii().strip_prefix(b"gitdir: ") else { return link.is_empty() };
-    let lock = place.join(path::from_bytes(git_dir)).join("locked");
-    fs::read_to_string(lock).is_ok_and(|reason| reason.trim() == BEING_MADE)
+    let git_dir = place.join(path::from_bytes(git_dir));
+    // Git writes the index last. A person may have made one, or have taken the lock off.
+    fs::read_to_string(git_dir.join("locked")).is_ok_and(|reason| reason.trim() == BEING_MADE)
+        || git_dir.is_dir() && !git_dir.join("index").exists()
 }
 
 /// Names a new folder for what a person may have changed since the kill, and says so.
@@ -123,7 +145,7 @@ fn keep_beside(place: &Path, warn: &dyn Fn(String)) -> PathBuf {
     let kept = (1..).map(named).find(|it| !it.exists()).unwrap_or_default();
     warn(format!(
         "git was cut short in the work tree, so its files are written anew. What stood there is in \
-         {}; delete that unless you changed something in it",
+         {}; delete that once you know that nothing of yours is in it",
         kept.display()
     ));
     kept

@@ -85,7 +85,11 @@ impl Repository {
             self.git("diff-files").args(["--name-only", "--diff-filter=U", "-z"]).output()?;
         let mut paths: Vec<_> = fields(&unmerged, 0).map(path::from_bytes).collect();
         paths.dedup();
-        if paths.is_empty() { Err(error) } else { Ok(Merge::Conflicts(paths)) }
+        if paths.is_empty() || self.is_half_merged() {
+            Err(error)
+        } else {
+            Ok(Merge::Conflicts(paths))
+        }
     }
 
     /// Makes a detached work tree exactly `commit`, but for its ignored files.

@@ -51,15 +51,18 @@ impl Repository {
     }
 
     /// Moves the current branch and its files on to `commit`. It does nothing if the branch has
-    /// work that `commit` lacks, or if uncommitted work is in the way.
-    pub fn fast_forward(&self, commit: &str) -> Result<(), GitError> {
+    /// work that `commit` lacks, and only warns if git will not begin.
+    pub fn fast_forward(&self, commit: &str, warn: &dyn Fn(String)) -> Result<(), GitError> {
         let head = self.head_id()?;
-        if head == commit || self.is_merging() || !self.contains(commit, &head)? {
+        if head == commit || !self.contains(commit, &head)? {
             return Ok(());
         }
-        let merge = self.git("merge").args(["--quiet", "--ff-only", "--no-autostash", commit]);
-        match self.noted_merge(merge, commit) {
-            Err(error) if error.spares_files() => Ok(()),
+        let flags = ["--quiet", "--ff-only", "--no-autostash", "--no-verify-signatures", commit];
+        match self.noted_merge(self.git("merge").args(flags), commit) {
+            Err(error) if !self.is_half_merged() => {
+                warn(format!("the loop's branch was not brought up to date: {error}"));
+                Ok(())
+            }
             result => result,
         }
     }

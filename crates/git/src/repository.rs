@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, ExitStatus, Output};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,6 +44,8 @@ pub enum GitError {
     Unavailable(#[from] HelperError),
     #[error("git {command} failed: {message}{}", remedy(message))]
     Failed { command: String, message: String },
+    #[error("git {command} failed: it was ended by {status}; run again")]
+    Killed { command: String, status: ExitStatus },
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
 }
@@ -61,12 +63,6 @@ fn remedy(message: &str) -> &'static str {
 impl GitError {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> GitError {
         move |source| GitError::Io { path: path.to_owned(), source }
-    }
-
-    /// Whether git refused to begin, because uncommitted files were in the way.
-    pub(crate) fn spares_files(&self) -> bool {
-        let refusals = ["would be overwritten", "would be removed", "would lose untracked"];
-        matches!(self, GitError::Failed { message, .. } if refusals.iter().any(|it| message.contains(it)))
     }
 }
 
@@ -119,10 +115,11 @@ impl Repository {
 
     /// The work tree at exactly `place`. One that has lost its `.git` would lead git to another.
     pub fn work_tree_at(&self, place: &Path) -> Result<Repository, GitError> {
-        match Repository::discover(place)? {
-            found if found.top == place => Ok(Repository { lock: self.lock.clone(), ..found }),
-            _ => Err(GitError::NotARepository(place.to_owned())),
+        let found = Repository::discover(place)?;
+        if found.top != place && found.top != place.canonicalize().map_err(GitError::io(place))? {
+            return Err(GitError::NotARepository(place.to_owned()));
         }
+        Ok(Repository { lock: self.lock.clone(), ..found })
     }
 
     /// Makes `directory` a new, empty repository.
@@ -245,10 +242,10 @@ fn answer(output: Output, name: &str) -> Result<Vec<u8>, GitError> {
     if output.status.success() || (name == "check-ignore" && output.status.code() == Some(1)) {
         return Ok(output.stdout);
     }
-    let message = match output.status.code() {
-        Some(_) => text::one_line(&String::from_utf8_lossy(&output.stderr), 500),
-        None => format!("it was ended by {}; run again", output.status),
-    };
+    if output.status.code().is_none() {
+        return Err(GitError::Killed { command: name.to_owned(), status: output.status });
+    }
+    let message = text::one_line(&String::from_utf8_lossy(&output.stderr), 500);
     Err(GitError::Failed { command: name.to_owned(), message })
 }
 

@@ -102,11 +102,15 @@ impl Repository {
         Ok(!self.git("status").args(["--porcelain", "--untracked-files=no"]).output()?.is_empty())
     }
 
+    pub(crate) fn status(&self) -> Result<Vec<u8>, GitError> {
+        let flags = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"];
+        self.git("status").args(flags).output()
+    }
+
     /// The paths that differ from HEAD, and the repositories nested here, whose files no commit of
     /// ours holds. Ignored files are not listed.
     pub fn unsaved(&self) -> Result<Vec<PathBuf>, GitError> {
-        let flags = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"];
-        let status = self.git("status").args(flags).output()?;
+        let status = self.status()?;
         let staged = self.git("ls-files").args(["--stage", "-z"]).output()?;
         let nested = fields(&staged, 0)
             .filter(|entry| entry.starts_with(b"160000"))

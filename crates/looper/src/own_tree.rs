@@ -81,7 +81,7 @@ pub fn move_in(request: &Request, store: &Store, warn: &dyn Fn(String)) -> Resul
     let own = repository.work_tree_at(&tree)?;
     if store.loops_in(&tree)?.first().is_none_or(|last| last.status == LoopStatus::Complete) {
         // A branch with work that is not merged stays where it is, and the loop builds on that.
-        own.fast_forward(&head)?;
+        own.fast_forward(&head, warn)?;
     }
     for (copy, file) in copies.iter().filter(|(_, file)| file.is_file()) {
         copy.parent()

@@ -57,9 +57,10 @@ pub(crate) fn work(fleet: &Fleet, slot: &Slot, mut card: Card) {
             Ok(Ok(Some(gave_up))) => break gave_up,
             Ok(Ok(None)) => return,
             _ if fleet.is_halting() || card.stage != Stage::Open => return,
-            Ok(Err(Error::Git(_) | Error::Gate(loopwarden_looper::Error::Git(_))))
+            Ok(Err(error @ (Error::Git(_) | Error::Gate(loopwarden_looper::Error::Git(_)))))
                 if retries < GIT_RETRIES =>
             {
+                fleet.tell(Some(&card.task.id), EventKind::Note, format!("trying again: {error}"));
                 retries += 1;
                 fleet.interrupt.sleep(Duration::from_secs(1));
             }

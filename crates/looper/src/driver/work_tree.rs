@@ -37,6 +37,12 @@ impl WorkTree {
     pub fn claim(&mut self, store: &Store, observe: &mut dyn FnMut(Event)) -> Result<Lock> {
         let lock = store.claim(LockName::work_tree(&self.top))?;
         let lock = lock.ok_or_else(|| Error::AlreadyRunning(self.top.clone()))?;
+        if self.repository.as_ref().is_ok_and(Repository::is_half_merged) {
+            return Err(Error::Input(format!(
+                "git was cut short in {}; run the loop or fleet that it belongs to again, which mends it",
+                self.top.display()
+            )));
+        }
         self.loops = store.loops_in(&self.top)?;
         for row in
             self.loops.iter().filter(|row| Site::needs_recovery(&store.loop_directory(row.id)))

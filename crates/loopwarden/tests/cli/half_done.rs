@@ -46,6 +46,7 @@ fn whatever_is_left_of_half_a_checkout_the_loop_goes_on() {
         "mv $tree $tree+removed",
         "rm -r $tree; mkdir $tree",
         ": > $tree/.git",
+        "git worktree unlock $tree",
         "rm .git/worktrees/*/{HEAD,commondir}",
     ] {
         let sandbox = Sandbox::new();
@@ -67,7 +68,7 @@ fn what_a_person_did_in_half_a_checkout_is_kept() {
         "{LOOPS_TREE}; rm .git/worktrees/*/index.lock; git -C $tree reset -q --hard
         echo mine | tee $tree/notes > $tree/sum.txt"
     ));
-    sandbox.run_loop(&["--worktree"]).exits(0).says("+kept-1; delete that unless");
+    sandbox.run_loop(&["--worktree"]).exits(0).says("+kept-1; delete that once");
     assert_eq!(sandbox.sh("cat ../state/worktrees/*/sum/*+kept-1/{notes,sum.txt}"), "mine\nmine\n");
 }
 
@@ -114,13 +115,60 @@ fn what_a_person_did_in_a_tree_that_is_half_up_to_date_is_kept() {
 }
 
 #[test]
-fn uncommitted_work_that_is_in_the_way_keeps_a_loops_branch_behind() {
+fn whatever_happened_since_half_an_update_its_tests_come_back() {
+    for (then, check) in [
+        (
+            "rm .git/worktrees/*/index.lock; git -C $tree commit -q --allow-empty -m mine",
+            "tests/sum.sh",
+        ),
+        (
+            "git commit -q --amend -m other; git reflog expire --all --expire=now; git gc -q --prune=now",
+            "tests/total.sh",
+        ),
+    ] {
+        let sandbox = loop_that_is_behind();
+        cut_next_checkout_short(&sandbox);
+        sandbox.run_loop(&["--worktree"]).exits(1);
+        sandbox.sh(&format!("{LOOPS_TREE}; {then}"));
+        sandbox.worker("echo 6 > sum.txt").run_loop(&["--worktree"]);
+        assert_eq!(sandbox.sh(&format!("{LOOPS_TREE}; cd $tree; ls tests/*")).trim(), check);
+        assert_eq!(sandbox.sh("git diff --name-only main...loopwarden/loop-sum"), "", "{then}");
+    }
+}
+
+#[test]
+fn no_other_loop_works_in_a_tree_that_is_half_up_to_date() {
     let sandbox = loop_that_is_behind();
-    sandbox.sh(&format!("{LOOPS_TREE}; echo mine > $tree/notes"));
-    for _ in 0..2 {
+    cut_next_checkout_short(&sandbox);
+    sandbox.run_loop(&["--worktree"]).exits(1);
+    let tree = sandbox.sh(&format!("{LOOPS_TREE}; cp -r .cursor $tree; cd $tree; pwd"));
+    sandbox.run_loop(&["--repo-root", tree.trim()]).exits(1).says("git was cut short");
+}
+
+#[test]
+fn an_update_that_git_refuses_to_begin_leaves_a_persons_work_alone() {
+    for (state, cause) in [
+        (":", "would be overwritten"),
+        ("touch $(git rev-parse --git-path index.lock)", "index.lock"),
+        ("git rev-parse HEAD > $(git rev-parse --git-path CHERRY_PICK_HEAD)", "cherry-pick"),
+    ] {
+        let sandbox = loop_that_is_behind();
+        sandbox.sh(&format!("{LOOPS_TREE}; cd $tree; echo mine > notes; {state}"));
+        sandbox.run_loop(&["--worktree"]).exits(0).says("not brought up to date").says(cause);
         sandbox.run_loop(&["--worktree"]).exits(0).says("lacks your latest commits");
         assert_eq!(sandbox.sh(&format!("{LOOPS_TREE}; cat $tree/notes")), "mine\n");
     }
+}
+
+#[test]
+fn a_tree_that_was_moved_and_linked_back_is_brought_up_to_date_unsigned() {
+    let sandbox = loop_that_is_behind();
+    sandbox.sh(&format!(
+        "{LOOPS_TREE}; git worktree move $tree ../moved; ln -s $PWD/../moved $tree
+        git config merge.verifySignatures true"
+    ));
+    sandbox.worker("echo 7 > sum.txt").run_loop(&["--worktree"]).exits(0);
+    assert_eq!(sandbox.sh(LOOPS_WORK), "M\tsum.txt\n");
 }
 
 #[test]
