@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use loopwarden_core::path;
 
 use crate::removal::remove_empty_folders;
-use crate::repository::{Call, fields, path_list};
+use crate::repository::{Call, fields, line, path_list};
 use crate::{GitError, Repository, blocking_ancestor};
 
 /// What git writes into a work tree's lock for as long as it is checking the files out.
@@ -70,7 +70,7 @@ impl Repository {
             if self.commit_of(old)?.and(self.commit_of(new)?).is_some() {
                 let changes = self.changes(&self.tree_at(old)?, &self.tree_at(new)?)?;
                 let paths = changes.into_iter().map(|change| change.path).collect();
-                self.take_back(&paths, &self.files_like(new)?, warn)?;
+                self.take_back(&paths, &self.written_by_merge(new)?, warn)?;
             } else {
                 self.take_back(&self.unsaved()?.into_iter().collect(), &Paths::new(), warn)?;
             }
@@ -107,6 +107,14 @@ impl Repository {
         let missing = listed(self.git("ls-files").args(["--deleted"]))?;
         let checkout = self.git("checkout-index").args(["--index", "-z", "--stdin"]);
         checkout.feed(&path_list(missing.intersection(paths))).map(drop)
+    }
+
+    /// The files that are here exactly as a merge of `commit` writes them, conflict markers and all.
+    fn written_by_merge(&self, commit: &str) -> Result<Paths, GitError> {
+        let trial = self.git("merge-tree").args(["--write-tree", "-z", "HEAD", commit]).output();
+        // Git can try a merge from 2.38.
+        let tree = trial.ok().and_then(|answer| fields(&answer, 0).next().map(line));
+        Ok(&self.files_like(commit)? | &self.files_like(tree.as_deref().unwrap_or(commit))?)
     }
 
     /// The files that are here exactly as `commit` has them.

@@ -238,8 +238,10 @@ pub(crate) fn finish(mut command: Command, name: &str, stdin: &[u8]) -> Result<V
 }
 
 fn answer(output: Output, name: &str) -> Result<Vec<u8>, GitError> {
-    // check-ignore answers "none of them" with 1.
-    if output.status.success() || (name == "check-ignore" && output.status.code() == Some(1)) {
+    // With 1, these answer "none of them" and "there are conflicts".
+    let is_answer =
+        matches!(name, "check-ignore" | "merge-tree") && output.status.code() == Some(1);
+    if output.status.success() || is_answer {
         return Ok(output.stdout);
     }
     if output.status.code().is_none() {

@@ -171,8 +171,8 @@ fn a_tree_that_was_moved_and_linked_back_is_brought_up_to_date_unsigned() {
     assert_eq!(sandbox.sh(LOOPS_WORK), "M\tsum.txt\n");
 }
 
-#[test]
-fn half_of_the_other_tasks_work_is_not_committed_as_an_agents() {
+/// Two tasks, of which `b` is overtaken and conflicts.
+fn rivals() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("old", "old\n").commit();
     sandbox.mission([task("a", &[]), task("b", &[])], json!({"slots": 2, "stall_after": "10m"}));
@@ -181,6 +181,23 @@ fn half_of_the_other_tasks_work_is_not_committed_as_an_agents() {
         b) touch "$SCENE/b"; until git cat-file -e loopwarden/m:a.txt; do sleep .1; done 2>/dev/null;;
         esac; echo $TASK > both"#;
     sandbox.script("terminal", &format!("{agent}; {DO_TASK}"));
+    sandbox
+}
+
+#[test]
+fn a_kill_while_a_conflict_is_brought_in_leaves_nothing() {
+    let sandbox = rivals();
+    // Git goes on, and dies as it reports the conflict to nobody.
+    kill_us_at(&sandbox, "Catch up with*", "sleep .2");
+    assert_eq!(sandbox.run(&RUN_FLEET).code, None);
+    sandbox.run(&RUN_FLEET).exits(0);
+    assert_eq!(sandbox.sh("git show loopwarden/m:both"), "b\n");
+    assert_eq!(sandbox.left_by_fleet(), "");
+}
+
+#[test]
+fn half_of_the_other_tasks_work_is_not_committed_as_an_agents() {
+    let sandbox = rivals();
     cut_next_checkout_short(&sandbox);
     let in_b =
         r#"[ "${PWD##*/}" = b -a -e b.txt ] && mkdir "$SCENE/cut" 2>/dev/null && kill -9 0; cat"#;
@@ -189,6 +206,7 @@ fn half_of_the_other_tasks_work_is_not_committed_as_an_agents() {
     assert!(sandbox.scene.join("cut").exists());
     let by_b = sandbox.sh("git log --no-merges --grep=^b: --format= --name-status loopwarden/m");
     assert_eq!(by_b, "A\tb.txt\nA\tboth\n");
+    assert_eq!(sandbox.left_by_fleet(), "");
 }
 
 #[test]
