@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use loopwarden_core::{hash, path};
 use loopwarden_process::overlap;
 
-use crate::repository::{fields, line};
+use crate::repository::{fields, line, paths_in};
 use crate::{GitError, LARGEST_FILE, Repository};
 
 /// Uncommitted files beyond this many bytes are told apart by size and time alone.
@@ -200,7 +200,7 @@ impl Repository {
         }
         let listing =
             self.git("diff-tree").args(["-r", "-z", "--name-only", before, commit]).output()?;
-        Ok(Some(fields(&listing, 0).map(path::from_bytes).collect()))
+        Ok(Some(paths_in(&listing).collect()))
     }
 }
 

@@ -84,7 +84,7 @@ impl Repository {
             }
             rules.push(b'\n');
         }
-        let folder = self.users_index().with_file_name("info");
+        let folder = self.own_file("info");
         std::fs::create_dir_all(&folder)
             .and_then(|()| std::fs::write(folder.join("exclude"), rules))
             .map_err(GitError::io(&folder))

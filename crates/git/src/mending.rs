@@ -1,5 +1,5 @@
 //! Mends a work tree of ours in which git was cut short while it wrote files. What it had not
-//! written yet would pass for an agent's deletions. Nothing that a person may have made is deleted.
+//! written yet would pass for an agent's deletions. No file that a person may have made is deleted.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use loopwarden_core::path;
 
 use crate::removal::remove_empty_folders;
-use crate::repository::{Call, fields, line, path_list};
+use crate::repository::{Call, fields, line, path_list, paths_in};
 use crate::{GitError, Repository, blocking_ancestor};
 
 /// What git writes into a work tree's lock for as long as it is checking the files out.
@@ -112,16 +112,18 @@ impl Repository {
     /// The files that are here exactly as a merge of `commit` writes them, conflict markers and all.
     fn written_by_merge(&self, commit: &str) -> Result<Paths, GitError> {
         let trial = self.git("merge-tree").args(["--write-tree", "-z", "HEAD", commit]).output();
+        let mut written = self.files_like(commit)?;
         // Git can try a merge from 2.38.
-        let tree = trial.ok().and_then(|answer| fields(&answer, 0).next().map(line));
-        Ok(&self.files_like(commit)? | &self.files_like(tree.as_deref().unwrap_or(commit))?)
+        if let Some(tree) = trial.ok().and_then(|answer| fields(&answer, 0).next().map(line)) {
+            written.extend(self.files_like(&tree)?);
+        }
+        Ok(written)
     }
 
     /// The files that are here exactly as `commit` has them.
     fn files_like(&self, commit: &str) -> Result<Paths, GitError> {
         let index = self.own_file("loopwarden-mending");
-        _ = fs::remove_file(index.with_extension("lock"));
-        self.git("read-tree").index(&index).args([commit]).output()?;
+        self.load_index(&index, commit)?;
         let list = |which| listed(self.git("ls-files").index(&index).args([which]));
         let like = &list("--cached")? - &list("--modified")?;
         _ = fs::remove_file(&index);
@@ -130,7 +132,7 @@ impl Repository {
 }
 
 fn listed(ls_files: Call) -> Result<Paths, GitError> {
-    Ok(fields(&ls_files.args(["-z"]).output()?, 0).map(path::from_bytes).collect())
+    Ok(paths_in(&ls_files.args(["-z"]).output()?).collect())
 }
 
 /// It reads the files itself, since git cannot open a work tree that was cut short early.

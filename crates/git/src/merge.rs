@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use loopwarden_core::path;
-
-use crate::repository::{Call, fields, line, path_list};
+use crate::repository::{Call, line, path_list, paths_in};
 use crate::{GitError, Repository};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +81,7 @@ impl Repository {
         };
         let unmerged =
             self.git("diff-files").args(["--name-only", "--diff-filter=U", "-z"]).output()?;
-        let mut paths: Vec<_> = fields(&unmerged, 0).map(path::from_bytes).collect();
+        let mut paths: Vec<_> = paths_in(&unmerged).collect();
         paths.dedup();
         if paths.is_empty() || self.is_half_merged() {
             Err(error)

@@ -178,6 +178,12 @@ impl Repository {
         self.git_dir.join(name)
     }
 
+    /// Reads `tree` into an index that only we use, so a lock on it is what a kill left behind.
+    pub(crate) fn load_index(&self, index: &Path, tree: &str) -> Result<(), GitError> {
+        _ = std::fs::remove_file(index.with_added_extension("lock"));
+        self.git("read-tree").index(index).args([tree]).output().map(drop)
+    }
+
     pub(crate) fn git(&self, subcommand: &'static str) -> Call {
         let mut command = bare_git();
         command
@@ -254,6 +260,11 @@ fn answer(output: Output, name: &str) -> Result<Vec<u8>, GitError> {
 /// The non-empty fields of git's output.
 pub(crate) fn fields(output: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     output.split(move |byte| *byte == separator).filter(|field| !field.is_empty())
+}
+
+/// Paths as `-z` writes them.
+pub(crate) fn paths_in(output: &[u8]) -> impl Iterator<Item = PathBuf> {
+    fields(output, 0).map(path::from_bytes)
 }
 
 /// Paths as `-z --stdin` reads them.

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use loopwarden_core::path;
 use serde::{Deserialize, Serialize};
 
-use crate::repository::{Call, fields, line, path_list};
+use crate::repository::{Call, fields, line, path_list, paths_in};
 use crate::{GitError, Repository, TreeId};
 
 /// Files larger than this are left out.
@@ -202,8 +202,7 @@ impl Snapshots {
 
     /// The same, and those folders.
     pub fn ignored_paths(&self) -> Result<Vec<PathBuf>, GitError> {
-        let listing = self.list_ignored()?;
-        Ok(fields(&listing, 0).map(path::from_bytes).collect())
+        Ok(paths_in(&self.list_ignored()?).collect())
     }
 
     fn list_ignored(&self) -> Result<Vec<u8>, GitError> {

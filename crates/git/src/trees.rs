@@ -164,9 +164,7 @@ impl Snapshots {
 
     pub(crate) fn load_scratch(&self, tree: &TreeId) -> Result<PathBuf, GitError> {
         let index = self.scratch_index();
-        // Only we use it, so a lock here is what a kill left behind.
-        let _ = std::fs::remove_file(index.with_extension("scratch.lock"));
-        self.repository.git("read-tree").index(&index).args([&tree.0]).output()?;
+        self.repository.load_index(&index, &tree.0)?;
         Ok(index)
     }
 }
