@@ -114,7 +114,7 @@ impl Home {
         static TOLD: Once = Once::new();
         let store = Store::open(&self.state_directory()?)?;
         if let Some(damage) = store.damage() {
-            TOLD.call_once(|| output::remark(&format!("warning: {damage}")));
+            TOLD.call_once(|| output::warn(damage));
         }
         Ok(store)
     }

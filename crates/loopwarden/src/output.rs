@@ -1,6 +1,7 @@
 //! Prints results to stdout and remarks to stderr. Outside text is made harmless on the way,
 //! and a closed stream never causes a panic.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use loopwarden_core::text::printable;
@@ -29,6 +30,10 @@ fn exact(bytes: &[u8]) -> io::Result<()> {
 /// Prints progress. There is nowhere left to report a failure to do so.
 pub fn remark(text: &str) {
     coloured_remark(None, text);
+}
+
+pub fn warn(text: impl Display) {
+    remark(&format!("warning: {text}"));
 }
 
 #[derive(Clone, Copy)]

@@ -33,7 +33,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     if let Some(fault) = fault {
         // Under a scheduler nobody reads this error, so the alerts go out all the same.
         if let Some(Err(error)) = is_live.then(|| patrol(home, &settings)) {
-            output::remark(&format!("warning: the check failed: {error}"));
+            output::warn(format!("the check failed: {error}"));
         }
         return Err(fault);
     }
@@ -50,11 +50,11 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     report["undelivered"] = json!(undelivered);
     let printed =
         output::result(&if args.selection.json { report.to_string() } else { as_text(&judged) });
-    undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")));
+    undelivered.iter().for_each(output::warn);
     if let Some(undelivered) = raised?
         && let Err(error) = ping(&settings, &judged, &undelivered)
     {
-        output::remark(&format!("warning: the ping failed: {error}"));
+        output::warn(format!("the ping failed: {error}"));
     }
     printed?;
     Ok(jobs::exit_code(&judged))
@@ -65,7 +65,7 @@ pub fn patrol(home: &Home, settings: &Settings) -> Result<()> {
     let (store, now) = (home.store()?, clock::now());
     let judged = Survey::new(&store, settings, now).remembering().jobs(&[])?;
     let undelivered = alerts::raise(&store, settings, &judged, now, Digest::WhenDue)?;
-    undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")));
+    undelivered.iter().for_each(output::warn);
     ping(settings, &judged, &undelivered)
         .map_err(|error| anyhow::anyhow!("its ping failed: {error}"))
 }

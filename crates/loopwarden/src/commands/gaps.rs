@@ -92,8 +92,8 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     for lane in
         lanes.iter().filter(|lane| args.now.is_none() && lane.starts.last() > Some(&clock::now()))
     {
-        output::remark(&format!(
-            "warning: {} has times in the future, which are left out; is its zone right?",
+        output::warn(format!(
+            "{} has times in the future, which are left out; is its zone right?",
             lane.name
         ));
     }

@@ -59,7 +59,7 @@ pub fn link(args: Link) -> Result<ExitCode> {
         let first = which::which(alias).ok().and_then(|it| it.canonicalize().ok());
         if let Some(other) = first.filter(|it| Some(it) != name(alias).canonicalize().ok().as_ref())
         {
-            output::remark(&format!("warning: on your PATH, {alias} is still {}", other.display()));
+            output::warn(format!("on your PATH, {alias} is still {}", other.display()));
         }
     }
     Ok(ExitCode::SUCCESS)

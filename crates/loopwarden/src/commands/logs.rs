@@ -132,7 +132,7 @@ pub fn execute(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     };
     let logs = showing(&options.progress, || loopwarden_logs::read(&args.paths, &options))?;
     let report = Report::new(logs, &options, &criteria, clock::zone());
-    report.warnings().iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
+    report.warnings().iter().for_each(output::warn);
     if !report.has_content() {
         bail!("no log could be read");
     }

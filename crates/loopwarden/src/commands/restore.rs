@@ -39,8 +39,8 @@ pub fn execute(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     })?;
     if !restored.kept.is_empty() {
         let kept = list(restored.kept.iter().map(|path| path.display()));
-        output::remark(&format!(
-            "warning: left alone, because they are ignored or too large to bring back: {kept}"
+        output::warn(format!(
+            "left alone, because they are ignored or too large to bring back: {kept}"
         ));
     }
     output::result(&format!(

@@ -109,7 +109,7 @@ fn repeat(
     std::thread::spawn(move || {
         while stop.received().is_none() {
             if let Err(error) = chore(&home) {
-                output::remark(&format!("warning: {failure}: {error}"));
+                output::warn(format!("{failure}: {error}"));
             }
             stop.sleep(interval);
         }

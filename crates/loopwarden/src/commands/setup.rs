@@ -45,7 +45,7 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
             .context("nothing was written (--answers FILE asks no questions)")?,
     };
     let saved = answers.save(&root, folder.as_deref())?;
-    saved.warnings.iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
+    saved.warnings.iter().for_each(output::warn);
     let next = match folder.as_deref().map(shell_word) {
         Some(folder) if saved.files.iter().any(|file| file.ends_with("GOAL.md")) => format!(
             "Complete GOAL.md, or have it drafted: loopwarden prompt --out {folder}\n  loopwarden run {folder}"

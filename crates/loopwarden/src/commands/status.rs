@@ -30,8 +30,8 @@ pub fn execute(Args { selection }: Args, home: &Home) -> anyhow::Result<ExitCode
         as_text(&judged, now)
     })?;
     for (channel, messages) in store.backlog()? {
-        output::remark(&format!(
-            "warning: {} for {channel} not delivered yet",
+        output::warn(format!(
+            "{} for {channel} not delivered yet",
             count(messages as usize, "alert")
         ));
     }

@@ -94,11 +94,11 @@ fn dollars(text: &str) -> Result<Dollars, &'static str> {
 pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
     let (config, settings, fault) = home.sound_config()?;
     if let Some(fault) = fault {
-        output::remark(&format!("warning: the job runs without the faulty part of {fault}"));
+        output::warn(format!("the job runs without the faulty part of {fault}"));
     }
     let state_directory = home.state_directory();
     if let Err(error) = &state_directory {
-        output::remark(&format!("warning: this wake will not be recorded: {error}"));
+        output::warn(format!("this wake will not be recorded: {error}"));
     }
     let declared = settings.jobs.get(&args.job).cloned().unwrap_or_default();
     let request = args.request(declared)?;

@@ -83,7 +83,7 @@ impl Selection {
         let commit = mirror.known(&revision).with_context(|| mirror.lacks(&revision))?;
         let has_edits = |local: &Repository| local.has_tracked_changes().unwrap_or(false);
         if matches!(origin, Origin::Commit(None)) && local.as_ref().is_some_and(has_edits) {
-            output::remark("warning: your uncommitted changes are not submitted");
+            output::warn("your uncommitted changes are not submitted");
         }
         let within =
             || Some(here.as_ref()?.strip_prefix(local.as_ref()?.top()).ok()?.to_str()?.to_owned());
@@ -160,7 +160,7 @@ fn orders_in(plain: &Order, top: &Path, folder: &str) -> Result<Vec<Order>> {
         let bundle = member.name();
         plain.request_for(top, &bundle)?;
         for warning in member.load()?.warnings {
-            output::remark(&format!("warning: {bundle}: {warning}"));
+            output::warn(format!("{bundle}: {warning}"));
         }
         Ok(Order { bundle, batch: batch.clone(), ..plain.clone() })
     };

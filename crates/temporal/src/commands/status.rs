@@ -56,7 +56,7 @@ pub async fn execute(args: Args, server: &Server, home: &Home) -> Result<ExitCod
         ))?;
     }
     if workers.is_empty() && loops.iter().any(|it| it.state().is_under_way()) {
-        output::remark(&format!("warning: {}", server.no_worker()));
+        output::warn(server.no_worker());
         return Ok(ExitCode::from(2));
     }
     Ok(ExitCode::SUCCESS)
@@ -68,7 +68,7 @@ pub async fn import(server: &Server, home: &Home, loops: &[Seen]) -> Result<()> 
 
 pub async fn warn_without_workers(server: &Server) -> Result<()> {
     if server.workers().await?.is_empty() {
-        output::remark(&format!("warning: {}", server.no_worker()));
+        output::warn(server.no_worker());
     }
     Ok(())
 }

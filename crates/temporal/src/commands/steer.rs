@@ -97,8 +97,8 @@ pub async fn cancel(args: Cancel, server: &Server, home: &Home) -> Result<ExitCo
     };
     let mut code = 0;
     for seen in loops.iter().filter(is_unconfirmed) {
-        output::remark(&format!(
-            "warning: {}: {WORKER_LOST}, so its agent was not seen to die. If that worker is dead, so \
+        output::warn(format!(
+            "{}: {WORKER_LOST}, so its agent was not seen to die. If that worker is dead, so \
              is the agent; if it comes back, it stops the agent",
             seen.id
         ));

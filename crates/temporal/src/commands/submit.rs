@@ -105,7 +105,7 @@ pub async fn wait_until(
             },
         };
         if let Some(warning) = warning.as_ref().filter(|_| warning != last_warning) {
-            output::remark(&format!("warning: {warning}"));
+            output::warn(warning);
         }
         last_warning = warning;
         tokio::time::sleep(pause).await;

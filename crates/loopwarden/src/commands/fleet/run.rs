@@ -134,10 +134,8 @@ fn closing(status: &FleetStatus, end: End) -> Message {
 fn deliver(waiting: &Receiver<Message>, store: &Store, settings: &Settings) {
     for message in waiting {
         match alerts::announce(store, settings, message) {
-            Ok(undelivered) => {
-                undelivered.iter().for_each(|it| output::remark(&format!("warning: {it}")))
-            }
-            Err(error) => output::remark(&format!("warning: an alert was not sent: {error}")),
+            Ok(undelivered) => undelivered.iter().for_each(output::warn),
+            Err(error) => output::warn(format!("an alert was not sent: {error}")),
         }
     }
 }

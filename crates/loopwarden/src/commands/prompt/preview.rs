@@ -19,7 +19,7 @@ pub(super) fn show(command: &str, root: &Path, supervisor: &Supervisor) {
     let ended = supervisor.run(&Launch::shell(command, root, LONGEST_PREVIEW), &mut echo);
     echo.0.finish(print);
     if !matches!(ended.ending, Ending::Exited(0) | Ending::Stopped(StopReason::Interrupted)) {
-        output::remark(&format!("warning: the preview failed ({})", ended.ending));
+        output::warn(format!("the preview failed ({})", ended.ending));
     }
 }
 

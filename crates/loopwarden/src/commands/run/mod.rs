@@ -50,13 +50,15 @@ pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -
         let store = home.store()?;
         if kind == Kind::LoopInOwnTree {
             let own_tree::OwnTree { request: moved, branch, is_behind } =
-                own_tree::move_in(&request, &store, &|text| output::remark(&format!("warning: {text}")))?;
+                own_tree::move_in(&request, &store, &output::warn)?;
             let root = shell_word(&moved.root.display().to_string());
             output::remark(&format!(
                 "On the branch {branch}. For diff and restore, pass --repo-root {root}"
             ));
             if is_behind {
-                output::remark("warning: that branch goes on from its earlier work, and lacks your latest commits");
+                output::warn(
+                    "that branch goes on from its earlier work, and lacks your latest commits",
+                );
             }
             request = moved;
         }
@@ -78,14 +80,12 @@ pub fn conduct(mut request: Request, kind: Kind, shared: &Shared, home: &Home) -
         progress.show(event);
     })?;
     for warning in announce::end_of(&summary, &config, &store, home) {
-        output::remark(&format!("warning: {warning}"));
+        output::warn(warning);
     }
     if let Err(error) =
         checkpoints::prune(&store, duration::before(clock::now(), config.history.keep), false)
     {
-        output::remark(&format!(
-            "warning: old transcripts and checkpoints were not pruned: {error}"
-        ));
+        output::warn(format!("old transcripts and checkpoints were not pruned: {error}"));
     }
     Ok(exit_code(&summary, &host.interrupt))
 }
