@@ -163,7 +163,7 @@ impl Store {
     /// have moved. A loop's or a fleet's runs stay, since their name is not the user's to choose.
     pub fn rename_job(&self, old: &str, new: &str) -> Result<usize, StoreError> {
         self.atomically(|| {
-            let [from, to] = [old, new].map(|name| Scope::of_job(name).0);
+            let [from, to] = [old, new].map(|name| Scope::of_job(name).name);
             self.connection
                 .execute("UPDATE call_scopes SET scope = ? WHERE scope = ?", [to, from])?;
             // A check may have made a row for the new name since it was declared.

@@ -1,6 +1,8 @@
 //! The ledger: a row for each call to an agent, written before it starts and updated as its cost is
 //! learned. Every cap and every total is a sum over a [`Scope`] of it.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use jiff::Timestamp;
 use loopwarden_core::record::{Outcome, Purpose, RunId};
 use loopwarden_core::spend::{Charge, Cost, Totals};
@@ -11,38 +13,59 @@ use crate::row::{Json, Millis, Word};
 use crate::{FleetId, LoopId, Store, StoreError};
 
 /// Something that calls count toward. A call may count toward several.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scope(pub(crate) String);
+#[derive(Clone)]
+pub struct Scope {
+    pub(crate) name: String,
+    /// Its first calls, as far as they can no longer change. Long work asks for its total at every step,
+    /// and would otherwise read them all each time.
+    settled: Arc<Mutex<Vec<LedgerRow>>>,
+}
+
+impl PartialEq for Scope {
+    fn eq(&self, other: &Scope) -> bool {
+        self.name == other.name
+    }
+}
+
+impl std::fmt::Debug for Scope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
 
 impl Scope {
+    fn new(name: String) -> Scope {
+        Scope { name, settled: Arc::default() }
+    }
+
     pub fn of_loop(id: LoopId) -> Scope {
-        Scope(format!("loop:{}", id.0))
+        Scope::new(format!("loop:{}", id.0))
     }
 
     pub fn of_batch(key: &str) -> Scope {
-        Scope(format!("batch:{key}"))
+        Scope::new(format!("batch:{key}"))
     }
 
     /// Those loops of a batch that have no cap of their own.
     pub fn of_uncapped_in_batch(key: &str) -> Scope {
-        Scope(format!("uncapped:{key}"))
+        Scope::new(format!("uncapped:{key}"))
     }
 
     pub fn of_fleet(id: FleetId) -> Scope {
-        Scope(format!("fleet:{}", id.0))
+        Scope::new(format!("fleet:{}", id.0))
     }
 
     pub fn of_task(fleet: FleetId, task: &str) -> Scope {
-        Scope(format!("task:{}:{task}", fleet.0))
+        Scope::new(format!("task:{}:{task}", fleet.0))
     }
 
     pub fn of_job(name: &str) -> Scope {
-        Scope(format!("job:{name}"))
+        Scope::new(format!("job:{name}"))
     }
 
     /// One command that has no reruns, such as a review on request.
     pub fn of_command(started_at: Timestamp) -> Scope {
-        Scope(format!("command:{}:{}", std::process::id(), started_at.as_nanosecond()))
+        Scope::new(format!("command:{}:{}", std::process::id(), started_at.as_nanosecond()))
     }
 }
 
@@ -75,6 +98,7 @@ pub struct Figures {
 /// A row of the ledger.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LedgerRow {
+    id: CallId,
     pub call: NewCall,
     pub figures: Figures,
     /// How its run stands.
@@ -82,9 +106,15 @@ pub struct LedgerRow {
     changed_files: bool,
 }
 
+impl LedgerRow {
+    fn is_settled(&self) -> bool {
+        self.outcome.map_or(self.figures.cost.is_some(), |it| it != Outcome::Open)
+    }
+}
+
 const ROWS: &str = "SELECT run_id, purpose, runtime, model, account, is_metered, calls.started_at, state, \
     calls.cost_usd, calls.cost_source, calls.turns, calls.tokens, billed_usd, used_tools, outcome, \
-    progress ->> '$.files_changed' FROM calls LEFT JOIN runs ON runs.id = run_id";
+    progress ->> '$.files_changed', calls.id FROM calls LEFT JOIN runs ON runs.id = run_id";
 
 impl Store {
     pub fn begin_call(&self, call: &NewCall, scopes: &[Scope]) -> Result<CallId, StoreError> {
@@ -97,7 +127,7 @@ impl Store {
                 .execute(params![call.run.map(|run| run.0), Word(call.purpose), call.runtime, call.model, call.account, call.is_metered, Millis(call.started_at)])?;
             let id = self.connection.last_insert_rowid();
             let mut insert = self.connection.prepare_cached("INSERT INTO call_scopes VALUES (?, ?)")?;
-            scopes.iter().try_for_each(|scope| insert.execute(params![scope.0, id]).map(drop))?;
+            scopes.iter().try_for_each(|scope| insert.execute(params![scope.name, id]).map(drop))?;
             Ok(CallId(id))
         })
     }
@@ -138,14 +168,34 @@ impl Store {
     }
 
     pub fn totals(&self, scope: &Scope) -> Result<Totals, StoreError> {
-        Ok(add_up(self.opening_balance(scope)?, &self.latest_calls(scope, |_| true)?))
+        self.totals_where(scope, |_| true)
     }
 
     /// The same, of the calls that are paid per token. An opening balance may hold any, and counts.
     pub fn metered_totals(&self, scope: &Scope) -> Result<Totals, StoreError> {
-        let mut rows = self.latest_calls(scope, |_| true)?;
-        rows.retain(|row| row.call.is_metered);
-        Ok(add_up(self.opening_balance(scope)?, &rows))
+        self.totals_where(scope, |row| row.call.is_metered)
+    }
+
+    fn totals_where(
+        &self,
+        scope: &Scope,
+        counts: fn(&&LedgerRow) -> bool,
+    ) -> Result<Totals, StoreError> {
+        let mut rows = scope.settled.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = rows.last().map(|row| row.id.0);
+        let latest = self.latest_calls(scope, |row| Some(row.id.0) >= last)?;
+        // If the last one that we know is not as it was, the scope has been started again.
+        if rows.pop().is_none_or(|last| latest.first() == Some(&last)) {
+            rows.extend(latest);
+        } else {
+            rows.clear();
+            rows.extend(self.latest_calls(scope, |_| true)?);
+        }
+        let opening = self.opening_balance(scope);
+        let totals = opening.map(|it| add_up(it, rows.iter().filter(counts)));
+        let settled = rows.iter().take_while(|row| row.is_settled()).count();
+        rows.truncate(settled);
+        totals
     }
 
     /// The dollars of the calls that began at `since` or later. The `earlier` calls before them
@@ -171,15 +221,16 @@ impl Store {
     /// Says what a scope has spent on other machines.
     pub fn set_opening_balance(&self, scope: &Scope, totals: &Totals) -> Result<(), StoreError> {
         let insert = "INSERT OR REPLACE INTO opening_balances VALUES (?, ?)";
-        self.connection.execute(insert, params![scope.0, Json(totals)])?;
+        self.connection.execute(insert, params![scope.name, Json(totals)])?;
         Ok(())
     }
 
     /// Starts a scope again from nothing. Its calls stay in the ledger.
     pub fn reset_scope(&self, scope: &Scope) -> Result<(), StoreError> {
         self.atomically(|| {
-            self.connection.execute("DELETE FROM call_scopes WHERE scope = ?", [&scope.0])?;
-            self.connection.execute("DELETE FROM opening_balances WHERE scope = ?", [&scope.0])?;
+            self.connection.execute("DELETE FROM call_scopes WHERE scope = ?", [&scope.name])?;
+            self.connection
+                .execute("DELETE FROM opening_balances WHERE scope = ?", [&scope.name])?;
             Ok(())
         })
     }
@@ -188,7 +239,7 @@ impl Store {
         let mut statement = self
             .connection
             .prepare_cached("SELECT totals FROM opening_balances WHERE scope = ?")?;
-        let totals = statement.query_row([&scope.0], |row| row.get::<_, Json<Totals>>(0));
+        let totals = statement.query_row([&scope.name], |row| row.get::<_, Json<Totals>>(0));
         Ok(totals.optional()?.map(|json| json.0).unwrap_or_default())
     }
 
@@ -202,7 +253,7 @@ impl Store {
             "{ROWS} JOIN call_scopes ON call_id = calls.id WHERE scope = ? ORDER BY call_id DESC"
         );
         let mut statement = self.connection.prepare_cached(&query)?;
-        let rows = statement.query_map([&scope.0], read_row)?;
+        let rows = statement.query_map([&scope.name], read_row)?;
         let rows = rows.take_while(|row| row.as_ref().map_or(true, &mut wanted));
         let mut rows: Vec<_> = rows.collect::<Result<_, _>>()?;
         rows.reverse();
@@ -211,9 +262,9 @@ impl Store {
 }
 
 /// Charges `rows` run by run.
-fn add_up(mut totals: Totals, rows: &[LedgerRow]) -> Totals {
+fn add_up<'a>(mut totals: Totals, rows: impl IntoIterator<Item = &'a LedgerRow>) -> Totals {
     // A fleet's runs overlap, so the calls of one need not be neighbours.
-    let mut rows: Vec<_> = rows.iter().collect();
+    let mut rows: Vec<_> = rows.into_iter().collect();
     rows.sort_by_key(|row| row.call.run);
     for calls in rows.chunk_by(|a, b| a.call.run.is_some() && a.call.run == b.call.run) {
         let cost = |row: &&LedgerRow| {
@@ -236,6 +287,7 @@ fn read_row(row: &Row<'_>) -> rusqlite::Result<LedgerRow> {
     let usage = crate::runs::read_usage(row, 8)?;
     let seen = usage.cost_usd.unwrap_or(0.0);
     Ok(LedgerRow {
+        id: CallId(row.get(16)?),
         call: NewCall {
             run: row.get::<_, Option<i64>>(0)?.map(RunId),
             purpose: row.get::<_, Word<_>>(1)?.0,

@@ -5,6 +5,8 @@ use loopwarden_core::record::{Outcome, Purpose, Run, Trigger};
 use loopwarden_core::spend::Cost;
 use loopwarden_core::usage::Usage;
 use loopwarden_store::{Figures, LockName, LoopId, NewCall, Scope, Store};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -59,6 +61,33 @@ fn an_open_call_costs_what_it_reported_until_its_run_is_lost() {
     );
     store.reset_scope(&job).unwrap();
     assert_eq!(store.totals(&job).unwrap(), Default::default());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn a_scope_that_is_asked_again_and_again_agrees_with_a_fresh_one(
+        steps in prop::collection::vec((0..12usize, 1..4u8, any::<[bool; 2]>()), 80),
+    ) {
+        let directory = tempfile::tempdir().unwrap();
+        let (store, kept) = (Store::open(directory.path()).unwrap(), Scope::of_job("j"));
+        for (second, (kind, usd, [has_ended, is_asked])) in (0..).zip(steps) {
+            let calls = &[(f64::from(usd), has_ended); 2][..=kind % 2];
+            match kind {
+                0 => store.reset_scope(&Scope::of_job("j")).unwrap(),
+                1 | 2 => _ = store.mark_lost(&LockName::job("j")).unwrap(),
+                3 | 4 => record(&store, second, Outcome::Open, calls),
+                _ => record(&store, second, Outcome::Ok, calls),
+            }
+            for totals in [Store::totals, Store::metered_totals].iter().filter(|_| is_asked) {
+                let fresh = totals(&store, &Scope::of_job("j")).unwrap();
+                prop_assert_eq!(totals(&store, &kept).unwrap(), fresh);
+            }
+        }
+    }
 }
 
 #[test]
