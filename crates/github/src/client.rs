@@ -216,6 +216,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_long_wait_is_told_and_ends_at_an_interrupt() {
+        static TOLD: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+        let server = Server::start(|_| Reply::new(429, "{}").header("retry-after", 600));
+        let client = Client { warn: |it| drop(TOLD.set(it)), ..Client::new(&server.url, None) };
+        std::thread::scope(|scope| {
+            let asking = scope.spawn(|| client.list::<u8>(&format!("{}/list", server.url), None));
+            assert_eq!(TOLD.wait(), "waiting 10m for GitHub: its rate limit is spent");
+            client.interrupt.stop();
+            assert!(matches!(asking.join().unwrap(), Err(Error::Interrupted)));
+        });
+    }
+
+    #[test]
     fn a_throttle_and_an_outage_are_sat_out_and_the_token_stays_with_its_api() {
         let elsewhere = Server::start(|_| Reply::new(200, "[3]"));
         let link = format!("<{}/list>; rel=\"next\"", elsewhere.url);
