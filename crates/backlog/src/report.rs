@@ -45,6 +45,9 @@ pub struct Row {
     pub evidence: Vec<String>,
     /// Where its unfinished work is kept.
     pub work_tree: Option<String>,
+    /// Whether it has spent all that one task may.
+    #[serde(skip)]
+    pub needs_a_higher_cap: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -120,13 +123,12 @@ impl Row {
             None | Some("") => it.to_string(),
             Some(detail) => format!("{it}: {detail}"),
         });
+        let needs_a_higher_cap = task.setback == Some(Setback::OverShare);
         let (status, reason) = match task.state {
             TaskPhase::Merged => (Status::Done, None),
             TaskPhase::Failed => (Status::Failed, setback),
             TaskPhase::Asking => (Status::Waiting, Some("its agent has a question".into())),
-            TaskPhase::Parked if task.setback == Some(Setback::OverShare) => {
-                (Status::Failed, setback)
-            }
+            TaskPhase::Parked if needs_a_higher_cap => (Status::Failed, setback),
             TaskPhase::Blocked => {
                 (Status::Blocked, Some(format!("it comes after {}", task.after.join(", "))))
             }
@@ -141,6 +143,7 @@ impl Row {
             reason,
             evidence: task.evidence.clone(),
             work_tree: task.work_tree.clone(),
+            needs_a_higher_cap,
         }
     }
 

@@ -7,7 +7,7 @@ use loopwarden_core::recovery::EventKind;
 use loopwarden_core::spend::Cost;
 use loopwarden_gate::review::{Blocker, Review, ReviewPlan, Work, review};
 
-use loopwarden_runner::{AgentRunner, CallLimits, Cap, Progress, SharedHost};
+use loopwarden_runner::{AgentRunner, Budget, CallLimits, Progress, SharedHost};
 
 use crate::Result;
 use crate::error::logged;
@@ -33,7 +33,7 @@ impl Judge<'_> {
     pub fn review(
         &self,
         task: &str,
-        allowance: Option<Cap>,
+        budget: &Budget,
         work: &Work,
         earlier: &[Blocker],
         worktree: &mut Worktree,
@@ -60,7 +60,7 @@ impl Judge<'_> {
             host: &self.host.with(&store),
             supervisor: &worktree.supervisor,
             limits: &self.limits,
-            budget: &self.spend.budget_of(task).with_cap(allowance),
+            budget,
             recorder: Some(&mut recorder),
             observe: &mut observe,
             calls: Vec::new(),

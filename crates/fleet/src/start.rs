@@ -111,6 +111,7 @@ pub fn run(
     let (prices, unpriced_warning) = (host.prices, Once::new());
     let spend = &Spend {
         budget,
+        has_shares: mission.backlog.is_some() && mission.tasks.len() > 1,
         agents: &agents.all,
         prices,
         history,

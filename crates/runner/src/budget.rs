@@ -81,9 +81,14 @@ impl Budget {
         self.within(scope, "", Some(MaxCost::Unlimited))
     }
 
-    /// Holds the calls within `scope` to `share` of each cap.
-    pub fn with_share(mut self, scope: &Scope, of: &'static str, share: f64) -> Budget {
-        let part = |cap: &Cap| Cap { scope: scope.clone(), of, usd: cap.usd * share, ..*cap };
+    /// Holds the calls within `scope` to a part of each cap. `share` makes that of the cap's dollars.
+    pub fn with_share(
+        mut self,
+        scope: &Scope,
+        of: &'static str,
+        share: impl Fn(f64) -> f64,
+    ) -> Budget {
+        let part = |cap: &Cap| Cap { scope: scope.clone(), of, usd: share(cap.usd), ..*cap };
         self.caps.extend(self.caps.iter().map(part).collect::<Vec<_>>());
         self
     }

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
+use loopwarden_core::record::Purpose;
 use loopwarden_core::recovery::{EventKind, Setback, WorkState};
 use loopwarden_core::text::{self, list};
 use loopwarden_gate::review::{Blocker, Review, Work};
 use loopwarden_gate::{Evidence, Judgement, OnTestEdits, Originals, Verdict};
 
 use loopwarden_git::Change;
-use loopwarden_runner::NoAnswer;
+use loopwarden_runner::{Budget, NoAnswer};
 use loopwarden_workspace::{Committed, is_manifest};
 
 use super::{Activity, Slot};
@@ -298,20 +299,13 @@ impl<'a> Assessor<'a> {
                 (blockers, WorkState::Red)
             }
             earlier => {
-                let review = self.review(judge, &state.task, commit, &earlier, &evidence.doubts)?;
+                let share = self.fleet.spend.share_of(&state.task.id, Purpose::Review)?;
+                let review =
+                    self.review(judge, &share, &state.task, commit, &earlier, &evidence.doubts)?;
                 evidence.add_review(&review);
                 self.finding = format!("the check passes, but {}", review.describe());
-                if let Some(undecided) = undecided(&review) {
-                    // Each further task would be paid for, and could not be done.
-                    if !matches!(undecided, Assessment::Halted)
-                        && judge.failures.fetch_add(1, Ordering::Relaxed) > 0
-                        && self.fleet.mission.backlog.is_some()
-                    {
-                        let text = "stopping, since the judge has given no verdict twice in a row";
-                        self.fleet.events.add(EventKind::Warning, text);
-                        self.fleet.shutdown.stop_spending(End::Incomplete);
-                    }
-                    return Ok(Some(undecided));
+                if !review.passes() && review.gating().is_empty() {
+                    return self.undecided(judge, &share, &review).map(Some);
                 }
                 judge.failures.store(0, Ordering::Relaxed);
                 self.events.add(EventKind::Reviewed, review.describe());
@@ -331,6 +325,7 @@ impl<'a> Assessor<'a> {
     fn review(
         &mut self,
         judge: &Judge,
+        share: &Budget,
         task: &Task,
         commit: &str,
         earlier: &[Blocker],
@@ -344,21 +339,37 @@ impl<'a> Assessor<'a> {
         work.doubts = doubts.to_vec();
         work.keep_diff_in(&self.worktree.logs);
         let allowance = Allowance::reserve(self.fleet, &task.id)?;
-        judge.review(&task.id, allowance.cap.clone(), &work, earlier, &mut self.worktree, |until| {
+        let budget = share.clone().with_cap(allowance.cap.clone());
+        judge.review(&task.id, &budget, &work, earlier, &mut self.worktree, |until| {
             self.slot.show(until.map_or(Activity::Reviewing, |_| Activity::Limited), until)
         })
     }
-}
 
-/// What follows from a review that neither passed the work nor named a blocker.
-fn undecided(review: &Review) -> Option<Assessment> {
-    Some(match &review.opinion {
-        _ if review.passes() || !review.gating().is_empty() => return None,
-        Err(NoAnswer::Interrupted | NoAnswer::OutOfBudget | NoAnswer::OutOfTime) => {
-            Assessment::Halted
-        }
-        _ => Assessment::NotYet(WorkState::Unjudged(Setback::NoReview)),
-    })
+    /// What follows from a review that neither passed the work nor named a blocker.
+    fn undecided(&mut self, judge: &Judge, share: &Budget, review: &Review) -> Result<Assessment> {
+        let Fleet { mission, spend, shutdown, events, .. } = self.fleet;
+        let setback = match review.opinion {
+            Err(NoAnswer::OutOfBudget)
+                if shutdown.may_spend() && spend.is_used_up(share, spend.agents)? =>
+            {
+                self.finding = "the check passes, but its review did not end".into();
+                Setback::OverShare
+            }
+            Err(NoAnswer::Interrupted | NoAnswer::OutOfBudget | NoAnswer::OutOfTime) => {
+                return Ok(Assessment::Halted);
+            }
+            _ => {
+                // Each further task would be paid for, and could not be done.
+                if judge.failures.fetch_add(1, Ordering::Relaxed) > 0 && mission.backlog.is_some() {
+                    let text = "stopping, since the judge has given no verdict twice in a row";
+                    events.add(EventKind::Warning, text);
+                    shutdown.stop_spending(End::Incomplete);
+                }
+                Setback::NoReview
+            }
+        };
+        Ok(Assessment::NotYet(WorkState::Unjudged(setback)))
+    }
 }
 
 fn edited_tests(judgement: &Judgement) -> Vec<String> {

@@ -28,13 +28,11 @@ const TOOLS_SHOWN: usize = 12;
 
 impl Worker<'_> {
     pub fn play_round(&mut self, spec: &AgentSpec, agent: &Agent) -> Result<LaunchEnd> {
-        let (Fleet { mission, history, spend, tasks, shutdown, .. }, id) =
+        let (Fleet { history, spend, tasks, shutdown, .. }, id) =
             (self.fleet, self.state.task.id.clone());
-        let has_share = mission.backlog.is_some() && mission.tasks.len() > 1;
-        let budget = if has_share { spend.share_of(&id) } else { spend.budget_of(&id) };
+        let budget = spend.share_of(&id, Purpose::Implement)?;
         let allowance = Allowance::reserve(self.fleet, &id)?;
-        let headroom = budget.headroom(&history.store(), [agent.clone()], spend.prices)?;
-        if headroom.is_some_and(|it| it.left_usd() == 0.0) {
+        if spend.is_used_up(&budget, std::slice::from_ref(agent))? {
             self.state.recovery.refund();
             spend.enforce_cap()?;
             return Ok(if shutdown.may_spend() {

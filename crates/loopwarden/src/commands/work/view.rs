@@ -127,6 +127,7 @@ fn advice(report: &Report, end: End, root: &Path, rerun: &str) -> Vec<String> {
         let place = flag_to_reach(root, "--repo-root");
         lines.push(match row.commit {
             Some(_) => format!("{} is on the branch: mend that, or correct its verify", row.id),
+            None if row.needs_a_higher_cap => format!("To let {} go on, raise --max-cost", row.id),
             None => format!(
                 "To try it again, reword it or run: loopwarden fleet retry {} --name {}{place}",
                 row.id, report.name

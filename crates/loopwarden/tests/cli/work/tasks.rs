@@ -95,6 +95,27 @@ fn one_task_gets_half_the_budget_and_a_finished_round_is_not_paid_twice() {
 }
 
 #[test]
+fn a_judge_is_held_to_its_tasks_share_and_a_higher_cap_lets_the_review_go_on() {
+    let sandbox = project("- [ ] A\n- [ ] B\n", DO);
+    let judge = format!("[ $N = 1 ] && {{ COST=1.9; echo Hello; }} || {}", judge::PASS);
+    sandbox.script("judge", &judge);
+    let words = ["work", "TODO.md", "--verify", RUN_TESTS, "--max-cost", "4"];
+    sandbox.run(&words).exits(2).says("half of the budget").says("let a go on, raise --max-cost");
+    assert_eq!(subjects(&sandbox), ["B"]);
+    has(&sandbox.lines("judge.calls")[0], "--max-budget-usd 1.75");
+
+    report(&mut work(&sandbox, &["--max-cost", "8"]), 0);
+    assert_eq!(sandbox.lines("tried"), ["a", "b"]);
+}
+
+#[test]
+fn work_that_took_half_the_budget_is_still_reviewed() {
+    let sandbox = project("- [ ] A\n- [ ] B\n", &format!("{DO}; [ $N != 1 ] || COST=2"));
+    report(&mut work(&sandbox, &["--max-cost", "4"]), 0);
+    has(&sandbox.lines("judge.calls")[0], "--max-budget-usd 1");
+}
+
+#[test]
 fn calls_side_by_side_share_what_is_left_of_the_cap() {
     // Each spends all that it is allowed, and says so only once all four are under way.
     let worker = r#"COST=$(echo "$*" | sed 's/.*--max-budget-usd \([^ ]*\).*/\1/'); touch $SCENE/began.$LOOPWARDEN_TASK
