@@ -7,7 +7,9 @@ use std::path::Path;
 use loopwarden_core::{lazy_regex, text};
 use loopwarden_fleet::Task;
 use loopwarden_git::Repository;
+use unicode_normalization::UnicodeNormalization;
 
+use crate::Result;
 use crate::sources::{comments_of, finished_in, id_for, place_of, wording_of};
 
 /// A task of an earlier run, with its commit if it was done.
@@ -30,15 +32,18 @@ lazy_regex! {
 }
 
 /// Takes out the items that a `merged` branch has done and could not tick, as in a list that git ignores.
-/// Returns their titles. One that was ticked and is open again is wanted again.
+/// Returns their titles. One that was reverted, or was ticked and is open again, is wanted again.
 pub(crate) fn drop_merged(
     items: &mut Vec<Task>,
     merged: &[Known],
     list: Option<&str>,
     repository: &Repository,
-) -> Vec<String> {
+) -> Result<Vec<String>> {
+    let commits: Vec<_> = merged.iter().filter_map(|it| it.1.as_deref()).collect();
+    let reverted = repository.reverted("HEAD", &commits)?;
     let is_done = |item: &mut Task| {
-        let mut done = merged.iter().filter_map(|(task, commit)| Some((task, commit.as_ref()?)));
+        let done = merged.iter().filter_map(|(task, commit)| Some((task, commit.as_ref()?)));
+        let mut done = done.filter(|it| !reverted.contains(it.1));
         let is_same = |task: &Task| {
             comments_of(&task.prompt) == comments_of(&item.prompt) && covers(task, item)
         };
@@ -46,7 +51,7 @@ pub(crate) fn drop_merged(
     };
     let done: Vec<_> = items.extract_if(.., is_done).collect();
     items.iter_mut().for_each(|item| item.after.retain(|id| done.iter().all(|it| it.id != *id)));
-    done.iter().map(Task::title).collect()
+    Ok(done.iter().map(Task::title).collect())
 }
 
 /// Whether `item` is ticked in the `list` that `commit` has.
@@ -113,7 +118,7 @@ pub(crate) fn assign_ids(
 /// The same title may stand under two headings, for two things. An id that the list gives settles it.
 fn is_namesake(task: &Task, item: &Task) -> bool {
     let subject = |it| {
-        let place = place_of(without_earlier(it)).to_lowercase();
+        let place = plain(place_of(without_earlier(it)));
         let words = place.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
         let is_standing = |word: &&str| STANDINGS.split(' ').any(|it| it == *word);
         words.filter(|it| !is_standing(it)).collect::<Vec<_>>().join(" ")
@@ -146,6 +151,7 @@ fn points_of(task: &Task) -> Vec<(String, bool)> {
 
 /// Without what says nothing of the work: numbering, case, spacing, emphasis and stops.
 fn plain(words: &str) -> String {
+    let words: String = words.nfc().collect();
     let words = NUMBER.replace_all(words.as_bytes(), &b""[..]);
     let words = String::from_utf8_lossy(&words).to_lowercase().replace("**", "").replace('`', "");
     let words = words.split_whitespace().map(|it| it.trim_end_matches(['.', ',', ':', ';']));

@@ -84,6 +84,10 @@ fn is_merged(
         return Ok(is_closed);
     }
     let Some(fork) = repository.fork_point(&tip) else { return Ok(is_closed) };
+    // Any HEAD has all that a branch has changed, if that has been reverted there.
+    if fork != tip && repository.tree_at(&fork)? == repository.tree_at(&tip)? {
+        return Ok(false);
+    }
     // After a squash and further edits, HEAD has changed each file that the branch did. A ticked box alone
     // shows nothing, since people also tick what they have only seen done.
     let changed = |commit| -> Result<HashSet<_>> {

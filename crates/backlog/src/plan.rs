@@ -84,7 +84,7 @@ impl Plan {
         fleets.retain(|it| it.name == mission.name);
         // A goal that is given again is wanted again.
         merged.retain(|_| file.is_some() || is_github);
-        let passed_over = drop_merged(items, &known(&merged)?, path.as_deref(), repository);
+        let passed_over = drop_merged(items, &known(&merged)?, path.as_deref(), repository)?;
         let own = known(&fleets)?;
         let commits: Vec<_> = own.iter().filter_map(|it| it.1.as_deref()).collect();
         let in_head = repository.contained("HEAD", &commits)?;

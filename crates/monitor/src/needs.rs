@@ -78,7 +78,7 @@ impl Tasks {
                     }
                 }
                 // A person has seen to it.
-                Stage::GaveUp(Setback::Skipped, _) => {}
+                Stage::GaveUp(Setback::Skipped | Setback::Reverted, _) => {}
                 Stage::Merged(_) => tasks.merged += 1,
                 Stage::GaveUp(setback, detail) => {
                     let until = if setback.is_parked() { " until a rerun" } else { "" };

@@ -6,6 +6,7 @@ use loopwarden_fleet::{Delivery, Idle, Task, TaskPhase};
 use loopwarden_github::{Check, CheckState, Project, Pull};
 use loopwarden_process::secrets;
 
+use super::ci_files;
 use crate::{Plan, Result};
 
 const MOST_REPAIRS: u32 = 3;
@@ -13,17 +14,8 @@ const MOST_LOGS: usize = 3;
 /// In characters.
 const LONGEST_LOG: usize = 6000;
 const LONGEST_REVIEW: usize = 20_000;
-const CI_SETTINGS: &str = ".github/workflows/** .github/actions/** .github/scripts/** .circleci/** .buildkite/** .ci/** .gitlab-ci.yml \
-    .travis.yml azure-pipelines.yml Jenkinsfile";
-
-/// A file that a workflow names.
-const SCRIPT: &str = r"[A-Za-z0-9_./-]+\.[A-Za-z0-9]+";
 
 lazy_regex! {
-    // A workflow may also name the project's own code, which a repair must be free to change.
-    TOOL = r"(?x) \.(?:sh|bash|ps1)$
-        | (?: (?:^|/) (?:\.github|scripts?|ci|tools?|hack|build) / | (?:^|[/_-]) (?:lint|check|verify|validate) [^/]*? )
-          .* \.(?:[cm]?[jt]s|py|rb|pl|php|go|bat|cmd)$";
     TIMESTAMP = r"(?m)^(?:\xEF\xBB\xBF)?\d{4}-\d\d-\d\dT[\d:.]+Z ";
 }
 
@@ -107,13 +99,13 @@ impl FollowUps {
         checks: &[Check],
         plan: &Plan,
         idle: &Idle,
-    ) -> Option<Task> {
+    ) -> Result<Option<Task>> {
         let failed: Vec<_> = checks.iter().filter(|it| it.state == CheckState::Failed).collect();
         let id = format!("ci-{}", &idle.tip[..8]);
         let own = idle.status.tasks.iter().filter(|it| self.repairs.contains(&it.id));
         let left = MOST_REPAIRS.saturating_sub(own.map(|it| it.attempts.max(1)).sum());
         if failed.is_empty() || left == 0 || !idle.may_spend || self.repairs.contains(&id) {
-            return None;
+            return Ok(None);
         }
         let mut prompt = String::from(
             "This branch passes the check here, but fails in CI. Find the cause and fix it in the project. Do not \
@@ -130,12 +122,8 @@ impl FollowUps {
         }
         self.repairs.push(id.clone());
         let title = format!("Fix CI: {}", text::list(failed.iter().map(|it| &it.name)));
-        let scripts = idle.repository.search(&idle.tip, SCRIPT, ".github").unwrap_or_default();
-        let scripts = scripts.iter().map(|it| it.trim_start_matches("./")).filter(|it| {
-            !it.starts_with('/') && !it.contains("..") && TOOL.is_match(it.as_bytes())
-        });
-        let protect = CI_SETTINGS.split_whitespace().chain(scripts).map(str::to_owned).collect();
-        Some(Task { protect, max_attempts: Some(left), ..task(id, title, prompt, plan) })
+        let protect = ci_files::of(idle.repository, &idle.tip)?;
+        Ok(Some(Task { protect, max_attempts: Some(left), ..task(id, title, prompt, plan) }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod body;
 mod ci;
+mod ci_files;
 mod follow_up;
 
 use std::sync::Mutex;
@@ -23,6 +24,8 @@ pub struct Publisher {
     /// The branch that the user is on.
     base: String,
     ci_timeout: Duration,
+    /// Whether a pull request may have stood before this run.
+    is_rerun: bool,
     follow_ups: Mutex<FollowUps>,
     /// What the user must hear at the start.
     pub warnings: Vec<String>,
@@ -85,7 +88,7 @@ impl Publisher {
             take_remote_commits(repository, &branch, delivered)?;
         }
         let follow_ups = Mutex::new(FollowUps::new(is_rerun, allowed));
-        Ok(Publisher { project, base, ci_timeout, follow_ups, warnings })
+        Ok(Publisher { project, base, ci_timeout, is_rerun, follow_ups, warnings })
     }
 
     pub fn describe(&self) -> String {
@@ -114,13 +117,17 @@ impl Publisher {
     ) -> Result<Option<Task>> {
         let (Idle { repository, tip, tell, .. }, report) =
             (idle, Report::of(&plan.mission, &idle.status));
-        if report.rows().all(|it| it.status != Status::Done) || repository.contains("HEAD", tip)? {
+        // A pull request that stands must learn that its tasks are no longer done.
+        let has_done = report.rows().any(|it| it.status == Status::Done);
+        let has_news = (has_done || self.is_rerun) && !repository.contains("HEAD", tip)?;
+        let found = has_news.then(|| self.project.pull_of(&report.branch)).transpose()?.flatten();
+        let found = still_open(found, repository, tip)?;
+        if !has_news || !has_done && found.is_none() {
             tell(EventKind::Note, "there is nothing to deliver".into());
             return Ok(None);
         }
         let mut follow_ups =
             self.follow_ups.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let found = still_open(self.project.pull_of(&report.branch)?, repository, tip)?;
         if let Some(pull) = &found {
             delivery.pull_request = Some(PullRequest {
                 number: pull.number,
@@ -179,7 +186,7 @@ impl Publisher {
         if delivery.problem.is_none() {
             tell(EventKind::Note, stands.ci.to_string());
         }
-        Ok(follow_ups.for_ci(&self.project, &checks, plan, idle))
+        follow_ups.for_ci(&self.project, &checks, plan, idle)
     }
 }
 

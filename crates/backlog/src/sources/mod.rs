@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use loopwarden_core::{hash, text};
 use loopwarden_fleet::{Mission, Task, check_name};
 use loopwarden_github::Project;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Error, Result};
 pub(crate) use tick::{spares_tasks, ticked};
@@ -156,7 +157,7 @@ impl Source {
 
     fn of(name: String, List { mut items, notes }: List) -> Source {
         // `after` may name a task by its title.
-        let titles = items.iter().map(|it| (id_for(&it.task.title()), it.task.id.clone()));
+        let titles = items.iter().map(|it| (key_of(&it.task.title()), it.task.id.clone()));
         let ids: HashMap<_, _> =
             titles.chain(items.iter().map(|it| (it.task.id.clone(), it.task.id.clone()))).collect();
         for task in items.iter_mut().map(|it| &mut it.task) {
@@ -179,7 +180,7 @@ impl Source {
 fn ids_in(names: &str, ids: &HashMap<String, String>) -> Vec<String> {
     let known = |parts: &[&str]| {
         let name = parts.join(",");
-        ids.get(&given_id(&name)).or(ids.get(&id_for(&name))).cloned()
+        ids.get(&given_id(&name)).or(ids.get(&key_of(&name))).cloned()
     };
     let (parts, mut found, mut at) = (names.split(',').collect::<Vec<_>>(), Vec::new(), 0);
     while at < parts.len() {
@@ -190,6 +191,11 @@ fn ids_in(names: &str, ids: &HashMap<String, String>) -> Vec<String> {
         at = end;
     }
     found
+}
+
+/// The same for a title, whether its accents are typed with their letters or after them.
+fn key_of(title: &str) -> String {
+    id_for(&title.nfc().collect::<String>())
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {

@@ -94,6 +94,8 @@ pub enum Setback {
     OverShare,
     /// Merged, and its check no longer passes on the branch.
     Broken,
+    /// A person has undone its commit on the branch.
+    Reverted,
     /// By `fleet skip`.
     Skipped,
     LongWait,
@@ -112,7 +114,14 @@ impl Setback {
         use Setback::*;
         !matches!(
             self,
-            OutOfAttempts | TestEdits | Review | ContextOverflow | Stagnant | Broken | Skipped
+            OutOfAttempts
+                | TestEdits
+                | Review
+                | ContextOverflow
+                | Stagnant
+                | Broken
+                | Reverted
+                | Skipped
         )
     }
 }
@@ -126,6 +135,7 @@ impl fmt::Display for Setback {
             Setback::Stagnant => "two rounds in a row changed nothing",
             Setback::OverShare => "it has spent half of the budget, which is all that one task may",
             Setback::Broken => "merged, but its check fails on the finished branch",
+            Setback::Reverted => "its commit was reverted on the branch",
             Setback::Skipped => "skipped on request",
             Setback::LongWait => "every account is limited for longer than max_wait",
             Setback::ProviderDown => "the provider kept refusing",

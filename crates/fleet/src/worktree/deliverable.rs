@@ -79,7 +79,7 @@ impl Worktree<'_> {
         let patch =
             repository.raw_patch(&repository.tree_at(tip)?, &repository.tree_at(commit)?)?;
         for value in values.filter(|it| memchr::memmem::find(&patch, it.as_bytes()).is_some()) {
-            if repository.search(tip, &regex::escape(value), ".")?.is_empty() {
+            if repository.search(tip, &regex::escape(value), &["."])?.is_empty() {
                 let remedy =
                     "Replace the value with a placeholder, or read it from the environment.";
                 return Ok(Some((

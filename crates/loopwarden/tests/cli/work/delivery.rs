@@ -282,3 +282,45 @@ fn an_issue_that_asks_for_more_is_not_closed_and_a_merged_one_is_not_done_again(
     run("Red.", &["--pr"]).exits(0).says("you have merged their work: One.");
     assert_eq!(sandbox.lines("tried"), ["1", "1-more", "1-more"]);
 }
+
+#[test]
+fn a_repair_may_not_change_what_a_task_runner_of_ci_runs() {
+    let sandbox = project(
+        "- [ ] A\n",
+        &format!("{DO}; [ $N != 2 ] || echo off | tee web/Makefile ci/lint > justfile"),
+    );
+    sandbox.write(".circleci/config.yml", "run: make -C web lint && ./ci/lint\n");
+    for file in ["web/Makefile", "ci/lint", "justfile"] {
+        sandbox.write(file, "on\n");
+    }
+    let github = GitHub::start(sandbox.commit());
+    github.state().conclusions = vec!["failure".into()];
+    deliver(&sandbox, &github, &[], 2);
+    let files =
+        "for file in web/Makefile ci/lint justfile; do git show loopwarden/todo:$file; done";
+    assert_eq!(sandbox.sh(files), "on\non\noff\n");
+}
+
+#[test]
+fn a_reverted_task_closes_no_issue_and_is_redone_only_on_request() {
+    let sandbox = project("", DO);
+    let github = GitHub::start(&sandbox);
+    github.state().issues = vec![issue(1, "One", "", true)];
+    let run = || {
+        let words = ["work", "github:todo", "--verify", RUN_TESTS, "--pr", "--ci-timeout", "0s"];
+        Ran::of(github.point(&mut sandbox.loopwarden(&words)))
+    };
+    let revert = || {
+        sandbox.sh("git switch -q loopwarden/todo; git revert --no-edit HEAD; git push -q origin HEAD; git switch -q main")
+    };
+    run().exits(0);
+    (0..2).for_each(|_| drop(revert()));
+    run().exits(0);
+    revert();
+    run().exits(2).says("its commit was reverted").says("fleet retry 1");
+    assert!(!github.body().contains("Closes") && sandbox.lines("tried") == ["1"]);
+
+    sandbox.run(&["fleet", "retry", "1", "--name", "todo"]).exits(0);
+    (0..2).for_each(|_| drop(run().exits(0)));
+    assert!(github.body().contains("Closes #1") && sandbox.lines("tried") == ["1", "1"]);
+}

@@ -189,3 +189,21 @@ fn a_rerun_with_nothing_to_do_still_checks_the_branch() {
     ));
     has(&problem(&[]), "want 5");
 }
+
+#[test]
+fn an_accent_is_the_same_however_it_was_typed() {
+    let sandbox = project("- [ ] B\n  - after: Cafe\u{301}\n- [ ] Caf\u{e9}\n", DO);
+    report(&mut work(&sandbox, &[]), 0);
+    report(&mut work(sandbox.write("TODO.md", "- [ ] B\n- [ ] Cafe\u{301}\n"), &[]), 0);
+    assert_eq!(subjects(&sandbox), ["Caf\u{e9}", "B"]);
+}
+
+#[test]
+fn merged_work_that_was_reverted_is_not_passed_over() {
+    let sandbox = project("", DO);
+    sandbox.write(".gitignore", "TODO.md\n").sh("git rm -q TODO.md");
+    report(&mut work(sandbox.commit().write("TODO.md", "- [ ] A\n- [ ] B\n"), &[]), 0);
+    sandbox.sh("git merge -q loopwarden/todo; git revert --no-edit HEAD");
+    report(&mut work(&sandbox, &[]), 0);
+    assert_eq!(sandbox.lines("tried"), ["a", "b", "b"]);
+}
