@@ -124,6 +124,15 @@ impl ControlFiles {
         }
     }
 
+    /// Each task of a fleet has a work tree, and every look would take longer for those that have gone.
+    pub(crate) fn forget_removed_work_trees(&mut self) {
+        let worktrees = self.common_dir.0.join("worktrees");
+        self.files.retain(|(file, _)| {
+            let name = file.0.strip_prefix(&worktrees).ok().and_then(|it| it.iter().next());
+            name.is_none_or(|it| worktrees.join(it).exists())
+        });
+    }
+
     fn add_link(&mut self, file: PathBuf, git_dir: PathBuf) {
         let link = (StoredPath(file.clone()), StoredPath(git_dir));
         if !self.links.contains(&link)

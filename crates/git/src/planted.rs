@@ -56,6 +56,7 @@ impl ControlFiles {
             }
             self.accept(&file, wanted);
         }
+        self.forget_removed_work_trees();
         self.add_work_tree_links();
         for (file, git_dir) in self.links.iter().map(|(file, git_dir)| (&file.0, &git_dir.0)) {
             let Some(now) = Content::at(file) else { continue };

@@ -83,6 +83,18 @@ fn what_a_person_does_every_day_stays() {
 }
 
 #[test]
+fn nothing_is_remembered_of_a_work_tree_that_came_and_went() {
+    let folder = Folder::new(USERS);
+    let mut files = folder.open("repo").control_files().unwrap();
+    let before = files.clone();
+    for script in ["git worktree add -q ../third", "git worktree remove ../third"] {
+        folder.sh(script);
+        files.undo_changes(&folder.path("copies"), None);
+    }
+    assert_eq!(files, before);
+}
+
+#[test]
 fn a_harmless_setting_outlasts_a_risky_one_beside_it() {
     let folder = Folder::new(USERS);
     let mut files = folder.open("repo").control_files().unwrap();
