@@ -8,13 +8,15 @@ mod support;
 use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use support::{Sandbox, judge, number};
+use support::{Sandbox, number};
 
 /// In seconds for each task, in MiB, and for ten times the tasks.
 const GOALS: (f64, f64, f64) = (0.5, 64.0, 11.0);
-/// It answers at once, as the worker and as the judge, so that nearly all the time is ours.
-const AGENT: &str =
-    r#"if grep -q '### Verdict'; then PASS; else echo "$LOOPWARDEN_TASK" > latest; fi"#;
+/// It answers at once, as the worker and as the judge, so that nearly all the time is ours. It reports a
+/// cost, so that the cap is at work.
+const CLAUDE: &str = r#"if grep -q '### Verdict'; then text='### Verdict\nPASS\n### Blockers\n- none'
+    else text=Done; echo "$LOOPWARDEN_TASK" > latest; fi
+    printf '{"type":"result","subtype":"success","is_error":false,"result":"%s","total_cost_usd":0.01}\n' "$text""#;
 
 /// The seconds that it takes, and the supervisor's peak memory in MiB.
 fn measure(tasks: u32) -> (f64, f64) {
@@ -22,14 +24,14 @@ fn measure(tasks: u32) -> (f64, f64) {
     sandbox
         .write("TODO.md", (0..tasks).map(|it| format!("- [ ] Task {it}\n")).collect::<String>())
         .commit();
-    let agent = AGENT.replace("PASS", judge::PASS);
+    sandbox.program("claude", CLAUDE);
     let mut command = sandbox.loopwarden(&[
         "work",
         "TODO.md",
         "--verify",
         "test -e sum.txt",
-        "--agent-command",
-        &agent,
+        "--max-cost",
+        "1000",
     ]);
     let (started, mut peak) = (Instant::now(), 0.0);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

@@ -97,10 +97,10 @@ impl Sandbox {
         self
     }
 
-    /// Puts a shell script on the sandbox's `PATH`.
+    /// Puts a shell script on the sandbox's `PATH`, in place of any link that has its name.
     pub fn program(&self, name: &str, script: &str) -> &Sandbox {
         // A child writes it: a file that we hold open while another test forks cannot be executed.
-        let write = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0"; chmod +x "$0""#;
+        let write = r#"rm -f "$0"; printf '#!/bin/sh\n%s\n' "$1" > "$0"; chmod +x "$0""#;
         Ran::of(
             self.command(self.bin.join("sh"))
                 .args(["-ec", write])
