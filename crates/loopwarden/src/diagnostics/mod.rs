@@ -31,7 +31,7 @@ pub fn start() {
     };
     // Libraries log whole requests, with secrets in forms that we do not know.
     let ours = Targets::new().with_target("loopwarden", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Stderr);
+    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| Stderr);
     if let Err(error) = tracing_subscriber::registry().with(lines).with(ours).try_init() {
         output::warn(format!("{VARIABLE} has no effect: {error}"));
     }
