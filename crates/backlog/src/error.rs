@@ -17,9 +17,13 @@ pub enum Error {
     )]
     Unpushed(String),
     #[error(
-        "{branch} is built on {commit:.10}, which origin's {base} lacks and which would go into the pull request. Use another --name, or run `git push origin {branch}` if it may be published"
+        "{branch} holds {commit:.10}, which is no task's, which origin lacks and which would go into the pull request. Use another --name, or run `git push origin {branch}` if it may be published"
     )]
-    UnpushedStart { branch: String, commit: String, base: String },
+    UnpushedStart { branch: String, commit: String },
+    #[error(
+        "{url} stands against {base}, and you are on {current}; switch to {base}, or use another --name"
+    )]
+    OtherBase { url: String, base: String, current: String },
     #[error("origin does not take a push: {0}")]
     CannotPush(loopwarden_git::GitError),
     #[error(

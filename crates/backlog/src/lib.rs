@@ -6,6 +6,7 @@
 
 mod delivery;
 mod error;
+mod follow_up_ids;
 mod matching;
 mod naming;
 mod plan;

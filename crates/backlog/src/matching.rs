@@ -28,7 +28,38 @@ lazy_regex! {
     // A box, a bullet or a blank line.
     POINT = r"(?m)^[ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+(?:\[([ xX]?)\])?|\[([ xX]?)\]|$)";
     // Numbers change when a step is put in.
-    NUMBER = r"(?i)\A(?:phase|task|iteration) +\w[\w.]*:|\bT\d{3,}\b";
+    NUMBER = r"(?i)\A(?:phase|task|iteration) +(?:\d[\w.]*|[a-z]|[ivx]+):";
+    // Spec Kit's, which may refer to others of their kind.
+    NUMBERED = r"\A\W*T\d{3,}\b";
+    REFERENCE = r"\A\W*T\d{3,}\b|\bT\d{3}\b";
+}
+
+/// What a list says besides its open items.
+pub(crate) struct List<'a> {
+    /// Within the repository, if it is a file there.
+    pub path: Option<&'a str>,
+    pub ticked: &'a [Task],
+    /// Whether an id means one item for good, as an issue's number does.
+    pub has_fixed_ids: bool,
+    pub repository: &'a Repository,
+}
+
+impl List<'_> {
+    /// Whether `item` may be `task` under another id. It is not if that task is still there, ticked.
+    fn may_be(&self, task: &Task, item: &Task) -> bool {
+        let is_task = |it: &Task| it.id == task.id && plain(&it.title()) == plain(&task.title());
+        match self.has_fixed_ids {
+            true => task.id.split("-more").next() == Some(&item.id),
+            false => task.id == item.id || !self.ticked.iter().any(is_task),
+        }
+    }
+
+    /// Whether `item` is ticked in the list that `commit` has.
+    fn is_ticked_at(&self, commit: &str, item: &Task) -> bool {
+        let finished =
+            |path| Some(finished_in(Path::new(path), &self.repository.file_at(commit, path)?));
+        self.path.and_then(finished).is_some_and(|all| all.iter().any(|it| covers(it, item)))
+    }
 }
 
 /// Takes out the items that a `merged` branch has done and could not tick, as in a list that git ignores.
@@ -36,42 +67,36 @@ lazy_regex! {
 pub(crate) fn drop_merged(
     items: &mut Vec<Task>,
     merged: &[Known],
-    list: Option<&str>,
-    repository: &Repository,
+    list: &List,
 ) -> Result<Vec<String>> {
     let commits: Vec<_> = merged.iter().filter_map(|it| it.1.as_deref()).collect();
-    let reverted = repository.reverted("HEAD", &commits)?;
+    let reverted = list.repository.reverted("HEAD", &commits)?;
     let is_done = |item: &mut Task| {
         let done = merged.iter().filter_map(|(task, commit)| Some((task, commit.as_ref()?)));
         let mut done = done.filter(|it| !reverted.contains(it.1));
         let is_same = |task: &Task| {
-            comments_of(&task.prompt) == comments_of(&item.prompt) && covers(task, item)
+            comments_of(&task.prompt) == comments_of(&item.prompt)
+                && covers(task, item)
+                && list.may_be(task, item)
         };
-        done.rfind(|it| is_same(it.0)).is_some_and(|it| !is_ticked_at(it.1, item, list, repository))
+        done.rfind(|it| is_same(it.0)).is_some_and(|it| !list.is_ticked_at(it.1, item))
     };
     let done: Vec<_> = items.extract_if(.., is_done).collect();
     items.iter_mut().for_each(|item| item.after.retain(|id| done.iter().all(|it| it.id != *id)));
     Ok(done.iter().map(Task::title).collect())
 }
 
-/// Whether `item` is ticked in the `list` that `commit` has.
-pub(crate) fn is_ticked_at(
-    commit: &str,
-    item: &Task,
-    list: Option<&str>,
-    repository: &Repository,
-) -> bool {
-    let finished = |path| Some(finished_in(Path::new(path), &repository.file_at(commit, path)?));
-    list.and_then(finished).is_some_and(|all| all.iter().any(|it| covers(it, item)))
-}
-
 /// Gives each item the id of the `known` task that it is. One that asks for more than its id's commit
-/// did, or that `is_reopened` since a commit, gets an id like `phase-2-more`. Returns the list's id for each new one.
+/// did, or is open again since that was merged, gets an id like `phase-2-more`. Returns the list's id for each new one.
 pub(crate) fn assign_ids(
     items: &mut [Task],
     known: &[Known],
-    is_reopened: impl Fn(&Task, &str) -> bool,
-) -> HashMap<String, String> {
+    list: &List,
+) -> Result<HashMap<String, String>> {
+    let commits: Vec<_> = known.iter().filter_map(|it| it.1.as_deref()).collect();
+    let in_head = list.repository.contained("HEAD", &commits)?;
+    let is_reopened =
+        |item: &Task, commit: &str| in_head.contains(commit) && list.is_ticked_at(commit, item);
     let listed: HashSet<_> = items.iter().map(|it| it.id.clone()).collect();
     let by_id: HashMap<_, _> = known.iter().map(|it| (&it.0.id, it)).collect();
     let mut by_title: HashMap<_, Vec<_>> = HashMap::new();
@@ -86,7 +111,9 @@ pub(crate) fn assign_ids(
     let (mut new_ids, mut unmatched) = (HashMap::new(), Vec::new());
     for item in others {
         let namesakes = by_title.get(&plain(&item.title())).map_or(&[][..], Vec::as_slice);
-        match namesakes.iter().find(|it| is_same(it, item) && claimed.insert(it.0.id.clone())) {
+        match namesakes.iter().find(|it| {
+            list.may_be(&it.0, item) && is_same(it, item) && claimed.insert(it.0.id.clone())
+        }) {
             Some((task, _)) => _ = new_ids.insert(item.id.clone(), task.id.clone()),
             None => unmatched.push((item, namesakes)),
         }
@@ -112,7 +139,7 @@ pub(crate) fn assign_ids(
     for id in items.iter_mut().flat_map(|it| it.after.iter_mut().chain([&mut it.id])) {
         new_ids.get(id).into_iter().for_each(|it| id.clone_from(it));
     }
-    new_ids.into_iter().map(|(listed, new)| (new, listed)).collect()
+    Ok(new_ids.into_iter().map(|(listed, new)| (new, listed)).collect())
 }
 
 /// The same title may stand under two headings, for two things. An id that the list gives settles it.
@@ -152,7 +179,8 @@ fn points_of(task: &Task) -> Vec<(String, bool)> {
 /// Without what says nothing of the work: numbering, case, spacing, emphasis and stops.
 fn plain(words: &str) -> String {
     let words: String = words.nfc().collect();
-    let words = NUMBER.replace_all(words.as_bytes(), &b""[..]);
+    let numbers = if NUMBERED.is_match(words.as_bytes()) { &REFERENCE } else { &NUMBER };
+    let words = numbers.replace_all(words.as_bytes(), &b""[..]);
     let words = String::from_utf8_lossy(&words).to_lowercase().replace("**", "").replace('`', "");
     let words = words.split_whitespace().map(|it| it.trim_end_matches(['.', ',', ':', ';']));
     words.filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" ")

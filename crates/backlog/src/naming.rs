@@ -1,9 +1,9 @@
 //! Names a backlog that was given no name, so that a rerun finds its branch.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use loopwarden_fleet::{Task, branch_of};
+use loopwarden_fleet::{TRAILER, Task, branch_of};
 use loopwarden_git::Repository;
 use loopwarden_process::clock;
 use loopwarden_store::{FleetRow, Store};
@@ -20,17 +20,41 @@ pub(crate) fn choose(
     repository: &Repository,
     store: &Store,
 ) -> Result<(String, Vec<FleetRow>)> {
-    let stem = free_stem(stem_of(name, file), path, fleets, repository, store)?;
-    let name = |number: usize| if number == 1 { stem.clone() } else { format!("{stem}-{number}") };
-    let series = (1..).map_while(|number| fleets.iter().find(|it| it.name == name(number)));
-    let mut merged: Vec<_> = series.cloned().collect();
+    let list_of = |name: &str| {
+        let fleet = fleets.iter().find(|it| it.name == name);
+        fleet.map(|it| loopwarden_fleet::list_of(store, it)).transpose()
+    };
+    // Another list may have the name, as `web/TODO.md` may, or as `sprint-2.md` has that of a second night.
+    // One that has moved keeps its name.
+    let is_anothers = |name: &str| -> Result<bool> {
+        let other = list_of(name)?.flatten().filter(|_| path.is_some() || file.is_none());
+        Ok(other.is_some_and(|it| Some(&*it) != path && repository.top().join(it).exists()))
+    };
+    let (short, whole) = (stem_of(name, file), id_of(path.unwrap_or(name)));
+    let has_whole = list_of(&whole)?.is_some_and(|it| it.as_deref() == path);
+    let stem = if has_whole || is_anothers(&short)? { whole } else { short };
+    let (mut merged, mut name) = (Vec::<FleetRow>::new(), stem.clone());
+    for number in 2.. {
+        let Some(fleet) = fleets.iter().find(|it| it.name == name) else { break };
+        if !is_anothers(&name)? {
+            merged.push(fleet.clone());
+        }
+        name = format!("{stem}-{number}");
+    }
     // So each pull request has a branch and a budget of its own.
     if let Some(last) = merged.last()
         && !is_merged(last, open, path, repository, store)?
     {
+        name.clone_from(&last.name);
         merged.pop();
     }
-    Ok((name(merged.len() + 1), merged))
+    let mut standing = Vec::new();
+    for fleet in merged {
+        if !is_taken_back(&fleet, path, repository, store)? {
+            standing.push(fleet);
+        }
+    }
+    Ok((name, standing))
 }
 
 /// A name after the source. Spec Kit's files all have one name, so there it is the folder's.
@@ -42,28 +66,51 @@ fn stem_of(name: &str, file: Option<&Path>) -> String {
     });
     let stem = path.and_then(|it| Some(it.file_name()?.to_string_lossy().into_owned()));
     let words = stem.unwrap_or(Source::label_in(name).unwrap_or(name).to_owned());
-    id_for(&words.replace(['-', '_', '.', '/', ':'], " "))
+    id_of(&words)
 }
 
-/// `stem`, unless another list has that name, as `web/TODO.md` may. Then it is named by its whole path.
-fn free_stem(
-    stem: String,
-    path: Option<&str>,
-    fleets: &[FleetRow],
+fn id_of(path: &str) -> String {
+    id_for(&path.replace(['-', '_', '.', '/', ':'], " "))
+}
+
+/// The ids of a fleet's done tasks, and the commit at which its branch stands or last stood. `None` with no such task.
+fn work_of(
+    fleet: &FleetRow,
     repository: &Repository,
     store: &Store,
-) -> Result<String> {
-    let first = fleets.iter().find(|it| it.name == stem);
-    let other = first.map(|it| loopwarden_fleet::list_of(store, it)).transpose()?.flatten();
-    Ok(match path.zip(other) {
-        Some((path, other)) if path != other => {
-            let own = id_for(&path.replace(['-', '_', '.', '/'], " "));
-            let is_known = fleets.iter().any(|it| it.name == own);
-            // A list that has moved keeps its name.
-            if is_known || repository.top().join(other).exists() { own } else { stem }
-        }
-        _ => stem,
-    })
+) -> Result<Option<(Vec<String>, String)>> {
+    let tasks = loopwarden_fleet::status(store, fleet, clock::now())?.tasks.into_iter();
+    let (ids, mut commits): (Vec<_>, Vec<_>) =
+        tasks.filter_map(|it| Some((it.id, it.commit?))).unzip();
+    let Some(last) = commits.pop() else { return Ok(None) };
+    Ok(Some((ids, repository.tip_of(&branch_of(&fleet.name))?.unwrap_or(last))))
+}
+
+/// The files but the `list` that differ between two commits.
+fn changed(
+    repository: &Repository,
+    list: Option<&str>,
+    from: &str,
+    to: &str,
+) -> Result<HashSet<PathBuf>> {
+    let paths = repository.changes_between(from, to)?.into_iter().map(|it| it.path);
+    Ok(paths.filter(|it| Some(&**it) != list.map(Path::new)).collect())
+}
+
+/// Whether HEAD has none of a merged fleet's work, as when the merge has been reverted.
+fn is_taken_back(
+    fleet: &FleetRow,
+    list: Option<&str>,
+    repository: &Repository,
+    store: &Store,
+) -> Result<bool> {
+    let Some((_, tip)) = work_of(fleet, repository, store)? else { return Ok(false) };
+    if repository.commit_of(&tip)?.is_none() {
+        return Ok(false);
+    }
+    let start = repository.last_commit_without(&tip, TRAILER)?;
+    let work = changed(repository, list, &start, &tip)?;
+    Ok(!work.is_empty() && work.is_disjoint(&changed(repository, list, &start, "HEAD")?))
 }
 
 fn is_merged(
@@ -73,13 +120,8 @@ fn is_merged(
     repository: &Repository,
     store: &Store,
 ) -> Result<bool> {
-    let mut done = loopwarden_fleet::status(store, fleet, clock::now())?.tasks;
-    done.retain(|it| it.commit.is_some());
-    let tip = repository
-        .tip_of(&branch_of(&fleet.name))?
-        .or(done.last().and_then(|it| it.commit.clone()));
-    let Some(tip) = tip.filter(|_| !done.is_empty()) else { return Ok(false) };
-    let is_closed = done.iter().all(|it| open.iter().all(|task| task.id != it.id));
+    let Some((done, tip)) = work_of(fleet, repository, store)? else { return Ok(false) };
+    let is_closed = open.iter().all(|task| !done.contains(&task.id));
     if repository.commit_of(&tip)?.is_none() {
         return Ok(is_closed);
     }
@@ -90,11 +132,8 @@ fn is_merged(
     }
     // After a squash and further edits, HEAD has changed each file that the branch did. A ticked box alone
     // shows nothing, since people also tick what they have only seen done.
-    let changed = |commit| -> Result<HashSet<_>> {
-        let paths = repository.changes_between(&fork, commit)?.into_iter().map(|it| it.path);
-        Ok(paths.filter(|it| Some(&**it) != list.map(Path::new)).collect())
-    };
-    let (work, users) = (changed(&tip)?, changed("HEAD")?);
+    let (work, users) =
+        (changed(repository, list, &fork, &tip)?, changed(repository, list, &fork, "HEAD")?);
     Ok(is_closed && !work.is_empty() && work.is_subset(&users)
         || repository.has_work_of("HEAD", &tip)?)
 }

@@ -12,8 +12,9 @@ use loopwarden_github::TOKEN_VARIABLES;
 use loopwarden_runner::Host;
 use loopwarden_store::{FleetRow, Store};
 
-use crate::matching::{assign_ids, drop_merged, is_ticked_at};
-use crate::sources::{spares_tasks, ticked};
+use crate::follow_up_ids::is_follow_up;
+use crate::matching::{List, assign_ids, drop_merged};
+use crate::sources::{only_reopens, spares_tasks, ticked};
 use crate::wording::defused;
 use crate::{Error, Report, Result, Source, naming};
 
@@ -50,7 +51,7 @@ impl Plan {
         repository: &Repository,
         store: &Store,
     ) -> Result<Plan> {
-        let Source { name, file, is_github, mut mission, lines, .. } = source;
+        let Source { name, file, is_github, mut mission, lines, ticked, .. } = source;
         mission.final_verify =
             match (verify.filter(|it| !it.trim().is_empty()), mission.final_verify.take()) {
                 (Some(flag), Some(own)) if flag != own => Some(format!("({flag}\n) && ({own}\n)")),
@@ -84,13 +85,10 @@ impl Plan {
         fleets.retain(|it| it.name == mission.name);
         // A goal that is given again is wanted again.
         merged.retain(|_| file.is_some() || is_github);
-        let passed_over = drop_merged(items, &known(&merged)?, path.as_deref(), repository)?;
-        let own = known(&fleets)?;
-        let commits: Vec<_> = own.iter().filter_map(|it| it.1.as_deref()).collect();
-        let in_head = repository.contained("HEAD", &commits)?;
-        let listed_as = assign_ids(items, &own, |item, commit| {
-            in_head.contains(commit) && is_ticked_at(commit, item, path.as_deref(), repository)
-        });
+        let list =
+            List { path: path.as_deref(), ticked: &ticked, has_fixed_ids: is_github, repository };
+        let passed_over = drop_merged(items, &known(&merged)?, &list)?;
+        let listed_as = assign_ids(items, &known(&fleets)?, &list)?;
         // A path outside the project is nobody else's business.
         let source = path.clone().unwrap_or_else(|| {
             Path::new(&name).file_name().unwrap_or_default().display().to_string()
@@ -158,9 +156,15 @@ impl Backlog for TaskList {
     }
 
     fn allows_edit(&self, before: &[u8], after: &[u8], task: &Task) -> bool {
-        self.path
-            .as_ref()
-            .is_some_and(|it| spares_tasks(Path::new(it), before, after, self.id_of(task)))
+        self.path.as_ref().map(Path::new).is_some_and(|path| {
+            spares_tasks(path, before, after, self.id_of(task))
+                // It has undone their work.
+                || is_follow_up(&task.id) && only_reopens(path, before, after)
+        })
+    }
+
+    fn is_follow_up(&self, id: &str) -> bool {
+        is_follow_up(id)
     }
 
     fn commit_message(&self, task: &Task) -> String {

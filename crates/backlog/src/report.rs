@@ -7,6 +7,8 @@ use loopwarden_core::recovery::Setback;
 use loopwarden_fleet::{FleetStatus, Mission, PullRequest, Task, TaskPhase, TaskStatus};
 use serde::Serialize;
 
+use crate::follow_up_ids::is_review;
+
 /// What `work --json` prints.
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -108,7 +110,7 @@ impl Report {
             has_idle_review: status
                 .tasks
                 .iter()
-                .any(|it| it.state == TaskPhase::Dropped && it.id.starts_with("review-")),
+                .any(|it| it.state == TaskPhase::Dropped && is_review(&it.id)),
         }
     }
 

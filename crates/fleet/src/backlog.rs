@@ -16,6 +16,8 @@ pub trait Backlog: fmt::Debug + Send + Sync {
     fn ticked(&self, list: &[u8], task: &Task) -> Option<Vec<u8>>;
     /// Whether `task`'s agent may change the list's file so, as where the list is part of a README.
     fn allows_edit(&self, before: &[u8], after: &[u8], task: &Task) -> bool;
+    /// Whether a task answers CI or a review, and so is none of the list's.
+    fn is_follow_up(&self, id: &str) -> bool;
     fn commit_message(&self, task: &Task) -> String;
     /// The command that goes on from where this run ends.
     fn rerun(&self) -> String;

@@ -25,6 +25,7 @@ mod mission;
 mod opening;
 pub mod plan;
 mod questions;
+mod reverts;
 mod scheduler;
 mod screen;
 mod shutdown;

@@ -28,11 +28,7 @@ pub(crate) fn try_others(fleet: &Fleet) -> Result<()> {
     let open = states.all.iter().filter(|it| it.stage == Stage::Open);
     let mut others: Vec<_> = open.map(|it| &agents.worker_of(&it.task).0).collect();
     drop(states);
-    // The usual judge of a worker's own runtime works wherever that worker does.
-    let is_own = |judge: &&AgentSpec| {
-        mission.review_model.is_some() || others.iter().all(|it| it.runtime != judge.runtime)
-    };
-    others.extend(agents.review.as_ref().map(|it| &it.judge).filter(is_own));
+    others.extend(agents.review.as_ref().map(|it| &it.judge));
     // A command of the user's has no login that we know of, and may take any prompt for work.
     others.retain(|it| Some(*it) != first && it.runtime != "command");
     others.sort_by_key(|it| it.to_string());

@@ -48,6 +48,10 @@ pub(crate) enum MergeResult {
         tip: String,
         paths: Vec<PathBuf>,
     },
+    /// The branch at `tip` has all that a backlog's task changes.
+    Empty {
+        tip: String,
+    },
     NotGreen {
         tip: String,
         judgement: Judgement,
@@ -197,6 +201,10 @@ impl MergeQueue<'_> {
                 Merge::Made(merged) => merged,
                 Merge::Conflicts(paths) => return Ok(MergeResult::Conflict { tip, paths }),
             };
+        let tree_at = |commit| staging.repository.tree_at(commit);
+        if self.mission.backlog.is_some() && tree_at(&merged)? == tree_at(&tip)? {
+            return Ok(MergeResult::Empty { tip });
+        }
         // What `setup` builds is no agent's work, but it must not cover up what the merge brought.
         if staging.needs_set_up() && staging.workspace.tamperings(&frozen)?.is_empty() {
             packages.iter().try_for_each(|it| it.copy_to(&staging.repository, true))?;

@@ -99,6 +99,10 @@ pub(crate) fn feedback(judgement: &Judgement) -> String {
     note + &judgement.checks.last().map(Check::for_agent).unwrap_or_default()
 }
 
+pub(crate) fn not_done(finding: &str, remedy: &str) -> String {
+    format!("\nThe task is not done: {finding}. {remedy}\n")
+}
+
 pub(crate) fn blockers(blockers: &[Blocker]) -> String {
     let items: String = blockers.iter().map(|blocker| format!("- {blocker}\n")).collect();
     format!(

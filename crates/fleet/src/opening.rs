@@ -1,14 +1,14 @@
 //! Brings the branch and the tasks into line before any agent starts, and says how the fleet begins.
 
 use loopwarden_bundle::preflight;
-use loopwarden_core::recovery::{EventKind, Setback};
+use loopwarden_core::recovery::EventKind;
 use loopwarden_core::text;
 use loopwarden_git::Repository;
 
 use crate::backlog::trailer;
 use crate::fleet::Fleet;
 use crate::task_states::Stage;
-use crate::{Result, logins};
+use crate::{Result, logins, reverts};
 
 /// Makes the branch at `start`, reopens the tasks that it has lost, and says how the fleet begins.
 pub(crate) fn open(fleet: &Fleet, repository: &Repository, start: Option<&str>) -> Result<()> {
@@ -20,7 +20,7 @@ pub(crate) fn open(fleet: &Fleet, repository: &Repository, start: Option<&str>) 
     fleet.worktrees.migrate(tasks)?;
     let tip = fleet.branch.tip()?;
     find_commits(fleet, repository, &tip)?;
-    give_up_reverted(fleet, repository, &tip)?;
+    reverts::settle(fleet)?;
     let merged = tasks.merged();
     let commits = merged.iter().filter_map(|it| match &it.stage {
         Stage::Merged(commit) => Some(commit.as_str()),
@@ -114,24 +114,6 @@ fn find_commits(fleet: &Fleet, repository: &Repository, tip: &str) -> Result<()>
         }
         state.commit = found;
         fleet.tasks.save(&state)?;
-    }
-    Ok(())
-}
-
-/// A backlog's task whose commit a person has reverted is not done. Nor is it wanted, until they say so.
-fn give_up_reverted(fleet: &Fleet, repository: &Repository, tip: &str) -> Result<()> {
-    let done = fleet.tasks.merged();
-    let commits: Vec<_> = done.iter().filter_map(|it| it.commit.as_deref()).collect();
-    let reverted = repository.reverted(tip, &commits)?;
-    for mut state in done {
-        if state.commit.take_if(|it| reverted.contains(it)).is_some() {
-            let task = fleet.mission.tasks.iter().find(|it| it.id == state.task.id);
-            state.stage =
-                task.map_or(Stage::Dropped, |_| Stage::GaveUp(Setback::Reverted, String::new()));
-            task.into_iter().for_each(|it| state.task.clone_from(it));
-            fleet.events.of(&state.task.id).add(EventKind::Warning, Setback::Reverted.to_string());
-            fleet.tasks.save(&state)?;
-        }
     }
     Ok(())
 }

@@ -18,7 +18,9 @@ use crate::event_log::time_until;
 use crate::fleet::Fleet;
 use crate::slot::{self, Slot};
 use crate::task_states::TaskState;
-use crate::{Delivery, End, Error, FleetStatus, Result, Task, cleanup, lock, questions, status};
+use crate::{
+    Delivery, End, Error, FleetStatus, Result, Task, cleanup, lock, questions, reverts, status,
+};
 
 const TICK: Duration = Duration::from_millis(200);
 
@@ -125,8 +127,10 @@ impl Scheduler<'_> {
     /// max_duration binds it and requests are still answered.
     fn check_branch<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> bool {
         let Fleet { merge_queue, shutdown, events, .. } = self.fleet;
-        let checking =
-            scope.spawn(|| Ok::<_, Error>(merge_queue.check_branch()? && self.deliver()?));
+        let checking = scope.spawn(|| {
+            reverts::settle(self.fleet)?;
+            Ok::<_, Error>(merge_queue.check_branch()? && self.deliver()?)
+        });
         while !checking.is_finished() {
             self.poll();
             std::thread::sleep(TICK / 10);

@@ -41,12 +41,20 @@ pub struct Task {
     /// Fewer launches than the mission gives.
     #[serde(skip)]
     pub max_attempts: Option<u32>,
+    /// Whether it does what a reviewer asks, which may be to change tests.
+    #[serde(skip)]
+    pub is_reviewers: bool,
     /// Whether its agent may find that there is nothing to do.
     #[serde(skip)]
     pub is_optional: bool,
 }
 
 impl Task {
+    /// Whether it is to mend CI. No other has files of its own to keep.
+    pub(crate) fn is_repair(&self) -> bool {
+        !self.protect.is_empty()
+    }
+
     pub fn title(&self) -> String {
         let first = || self.prompt.trim().lines().next().unwrap_or_default();
         text::one_line(self.title.as_deref().unwrap_or_else(first), 300)

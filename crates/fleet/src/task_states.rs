@@ -11,7 +11,7 @@ use loopwarden_core::recovery::{Recovery, Setback};
 use loopwarden_gate::review::Blocker;
 use loopwarden_gate::{Baseline, Evidence, Originals};
 use loopwarden_git::TreeId;
-use loopwarden_store::{FleetId, Store};
+use loopwarden_store::{FleetId, Scope, Store};
 use loopwarden_workspace::{Byproducts, Frozen};
 use serde::{Deserialize, Serialize};
 
@@ -168,8 +168,12 @@ impl TaskStates {
                 state.task.verify.clone_from(&task.verify);
                 continue;
             } else if (&state.task.prompt, &state.task.verify) != (&task.prompt, &task.verify) {
-                // Under another title it is other work, which must not bring the old onto the branch.
+                // Under another title it is other work, which must not bring the old onto the branch, nor
+                // answer for its cost.
                 let is_other = mission.backlog.is_some() && state.task.title() != task.title();
+                if is_other && state.launches > 0 {
+                    store.reset_scope(&Scope::of_task(self.fleet, &task.id))?;
+                }
                 if let Some(old) = state.worktree.take_if(|_| is_other) {
                     (state.kept, state.launches) = (Some(StoredPath(old.path)), 0);
                 }
@@ -291,6 +295,10 @@ impl TaskState {
         matches!(self.stage, Stage::GaveUp(Setback::Skipped, _))
     }
 
+    pub fn is_reverted(&self) -> bool {
+        matches!(self.stage, Stage::GaveUp(Setback::Reverted, _))
+    }
+
     pub fn is_committed(&self) -> bool {
         self.is_merged() && self.commit.is_some()
     }
@@ -300,6 +308,9 @@ impl TaskState {
     }
 
     pub fn reopen(&mut self) {
+        if self.is_reverted() {
+            self.commit = None;
+        }
         (self.stage, self.recovery, self.session) = (Stage::Open, Recovery::default(), None);
         self.question = None;
         self.worktree.iter_mut().for_each(|it| it.dialog = None);

@@ -276,7 +276,11 @@ impl Check {
 
     /// The line of output that best says what failed.
     pub fn headline(&self) -> Option<String> {
-        self.troubles().last().map(|line| text::one_line(line, 160))
+        let troubles = self.troubles();
+        // TAP ends with a tally, which names nothing.
+        let is_named =
+            |line: &&String| line.trim_start().starts_with("not ok") && !line.contains("# TODO");
+        troubles.iter().find(is_named).or(troubles.last()).map(|line| text::one_line(line, 160))
     }
 
     pub fn troubles(&self) -> Vec<String> {

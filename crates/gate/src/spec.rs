@@ -1,6 +1,6 @@
 //! What a work tree is held to.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,8 +9,9 @@ use loopwarden_git::{Change, TreeId};
 use loopwarden_process::clock;
 use loopwarden_workspace::{Frozen, Workspace};
 
+use crate::edits::assertions::{assertions_in, remaining_in};
 use crate::edits::layout::{Layout, Role};
-use crate::edits::{ChangedFile, Edits, in_root};
+use crate::edits::{ChangedFile, Edits, Kind, LARGEST_TEXT, MOST_TEXT, in_root};
 use crate::findings::Findings;
 use crate::{AllowedEdits, Baseline, Check, Judgement, Originals, Result};
 
@@ -105,6 +106,48 @@ impl GateSpec {
             .into_iter()
             .filter_map(|it| it.change)
             .collect())
+    }
+
+    /// The files in which the work between two trees changes the rules or the runner's configuration.
+    pub fn changed_rules(
+        &self,
+        workspace: &Workspace,
+        (from, to): (&TreeId, &TreeId),
+    ) -> Result<Vec<PathBuf>> {
+        let layout = self.layout();
+        let files = ChangedFile::between(workspace, &layout, from, to)?;
+        let (edits, kinds) =
+            (Edits::among(&files, &layout, |_| false), [Kind::Rules, Kind::RunnerConfig]);
+        Ok(edits.of_kinds(&kinds.into()).map(|it| it.path.clone()).collect())
+    }
+
+    /// The tests from which the work between two trees takes an assertion, unless the user allows their edits.
+    /// If `since` gives a tree, the assertions that it had already do not count.
+    pub fn weakened_tests(
+        &self,
+        workspace: &Workspace,
+        (from, to): (&TreeId, &TreeId),
+        since: Option<&TreeId>,
+    ) -> Result<Vec<PathBuf>> {
+        let files = ChangedFile::between(workspace, &self.layout(), from, to)?;
+        let (remaining, is_allowed) = (remaining_in(&files), self.allowed_edits.matcher());
+        let mut weakened = Vec::new();
+        for file in files.iter().filter(|it| !is_allowed(&it.path)) {
+            let Some([before, _]) = &file.texts else { continue };
+            let mut lost = assertions_in(file, before);
+            lost.retain(|it| !remaining.contains(it));
+            if let Some(since) = since.filter(|_| !lost.is_empty()) {
+                let name = std::iter::once(format!("{since}:{}", file.change.path.display()));
+                let old =
+                    workspace.storage.objects.small_contents(name, LARGEST_TEXT, MOST_TEXT)?;
+                for text in old.iter().flatten() {
+                    let old = assertions_in(file, &String::from_utf8_lossy(text));
+                    lost.retain(|it| !old.contains(it));
+                }
+            }
+            weakened.extend((!lost.is_empty()).then(|| file.path.clone()));
+        }
+        Ok(weakened)
     }
 
     /// Whether a path from git is a test, which anyone may add.

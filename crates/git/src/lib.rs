@@ -23,6 +23,7 @@ mod removal;
 mod repair;
 mod repository;
 mod restore;
+mod reverts;
 mod risk;
 mod snapshots;
 mod sparse;

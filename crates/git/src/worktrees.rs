@@ -67,30 +67,6 @@ impl Repository {
         Ok(Some(line(&found)).filter(|it| !it.is_empty()))
     }
 
-    /// Those of `commits` that `tip` has undone with `git revert`, and not brought back in the same way.
-    pub fn reverted(&self, tip: &str, commits: &[&str]) -> Result<HashSet<String>, GitError> {
-        const WORDS: &str = "This reverts commit ";
-        if commits.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let pattern = format!("--grep=^{WORDS}[0-9a-f]\\{{7\\}}");
-        let flags = ["--topo-order", "--no-commit-header", "--format=%H%n%B%x00", "--basic-regexp"];
-        let reverts = self.git("rev-list").args(flags).args([&pattern, tip, "--"]).output()?;
-        // With `--reference`, a name is cut short.
-        let is_among =
-            |commit: &str, names: &[String]| names.iter().any(|it| commit.starts_with(it));
-        let mut names = Vec::new();
-        for revert in fields(&reverts, 0).map(line) {
-            if !is_among(&revert, &names) {
-                let named = revert.lines().filter_map(|it| it.strip_prefix(WORDS));
-                let named =
-                    named.filter_map(|it| it.split(|c: char| !c.is_ascii_hexdigit()).next());
-                names.extend(named.filter(|it| it.len() >= 7).map(str::to_owned));
-            }
-        }
-        Ok(commits.iter().filter(|it| is_among(it, &names)).map(|it| (*it).to_owned()).collect())
-    }
-
     /// The path of each file of `commit`.
     pub fn paths_at(&self, commit: &str) -> Result<Vec<PathBuf>, GitError> {
         let list = self.git("ls-tree").args(["-r", "-z", "--name-only", commit]).output()?;
@@ -118,16 +94,11 @@ impl Repository {
         Ok(None)
     }
 
-    /// What the extended regular expression `pattern` matches in the files of `commit` within `places`.
-    pub fn search(
-        &self,
-        commit: &str,
-        pattern: &str,
-        places: &[&str],
-    ) -> Result<Vec<String>, GitError> {
+    /// What the extended regular expression `pattern` matches in the files of `commit`.
+    pub fn search(&self, commit: &str, pattern: &str) -> Result<Vec<String>, GitError> {
         // On stdin, since it may be a secret.
         let flags = ["-ahoE", "--no-line-number", "--no-column", "--no-color", "-f", "-"];
-        let grep = self.git("grep").args(flags).args([commit, "--"]).args(places);
+        let grep = self.git("grep").args(flags).args([commit, "--", "."]);
         match grep.feed(pattern.as_bytes()) {
             Err(GitError::Failed { kind: crate::FailureKind::AnsweredNo, .. }) => Ok(Vec::new()),
             found => Ok(crate::repository::fields(&found?, b'\n').map(line).collect()),

@@ -57,6 +57,12 @@ pub struct Comment {
     pub written: Written,
 }
 
+impl Comment {
+    pub fn requests_changes(&self) -> bool {
+        self.state.as_deref() == Some("CHANGES_REQUESTED")
+    }
+}
+
 impl Project {
     /// The open ones, oldest first.
     pub fn issues_labelled(&self, label: &str) -> Result<Vec<Issue>> {

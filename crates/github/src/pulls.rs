@@ -16,11 +16,18 @@ pub struct Pull {
     pub draft: bool,
     state: String,
     head: Value,
+    #[serde(default)]
+    base: Value,
 }
 
 impl Pull {
     pub fn is_open(&self) -> bool {
         self.state == "open"
+    }
+
+    /// The branch that it is to be merged into.
+    pub fn base(&self) -> Option<&str> {
+        self.base["ref"].as_str()
     }
 
     pub fn commit(&self) -> &str {

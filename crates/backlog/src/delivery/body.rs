@@ -6,6 +6,7 @@ use loopwarden_core::text::count;
 use loopwarden_core::usage::dollars;
 use loopwarden_github::Pull;
 
+use crate::follow_up_ids::is_follow_up;
 use crate::plan::subject_of;
 use crate::wording::{as_code, defused};
 use crate::{Plan, Report, Row, Status};
@@ -18,10 +19,7 @@ const MARKS: [&str; 2] = ["[//]: # (loopwarden: start)", "[//]: # (loopwarden: e
 pub(super) fn write(plan: &Plan, report: &Report, standing: Option<&Pull>) -> (String, String) {
     let (done, others): (Vec<_>, Vec<_>) = report.rows().partition(|it| it.status == Status::Done);
     let ending = format!(" from {}", defused(&plan.source, 100));
-    let own: Vec<_> = done
-        .iter()
-        .filter(|it| !it.id.starts_with("ci-") && !it.id.starts_with("review-"))
-        .collect();
+    let own: Vec<_> = done.iter().filter(|it| !is_follow_up(&it.id)).collect();
     let title = match &own[..] {
         [only] => subject_of(&only.title),
         _ => count(own.len(), "task") + &ending,
@@ -71,7 +69,13 @@ fn table(heading: &str, [result, detail]: [&str; 2], rows: &[&Row], room: usize)
         let result = row.commit.as_ref().map_or(row.status.to_string(), |it| it[..10].to_owned());
         let (title, cost) =
             (as_code(&row.title, 120), row.cost_usd.map_or("unknown".into(), dollars));
-        text += &format!("| {title} | {result} | {cost} | {} |\n", as_code(&row.detail(), 500));
+        let detail = match row.status {
+            Status::Pending if row.reason.is_none() => {
+                "The budget or the time ran out, or the work was stopped".into()
+            }
+            _ => as_code(&row.detail(), 500),
+        };
+        text += &format!("| {title} | {result} | {cost} | {detail} |\n");
     }
     text
 }

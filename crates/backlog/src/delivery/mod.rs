@@ -56,7 +56,7 @@ impl Publisher {
         if let Some(tip) = repository.tip_of(&branch)? {
             let known: Vec<_> = delivered.as_deref().into_iter().chain([&*pushed]).collect();
             if let Some(commit) = repository.commit_before(&tip, &known, TRAILER)? {
-                return Err(Error::UnpushedStart { branch, commit, base });
+                return Err(Error::UnpushedStart { branch, commit });
             }
         }
         let trial = format!("refs/heads/{branch}-trial");
@@ -72,6 +72,12 @@ impl Publisher {
             Err(error) => return Err(error.into()),
             Ok((default, pull)) => {
                 is_rerun = pull.is_some();
+                if let Some(open) = pull.as_ref().filter(|it| it.is_open())
+                    && let Some(other) = open.base().filter(|it| *it != base)
+                {
+                    let (url, other) = (open.html_url.clone(), other.to_owned());
+                    return Err(Error::OtherBase { url, base: other, current: base });
+                }
                 repository
                     .tip_of(&branch)?
                     .map(|tip| still_open(pull, repository, &tip))

@@ -19,7 +19,7 @@ use loopwarden_github::Project;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{Error, Result};
-pub(crate) use tick::{spares_tasks, ticked};
+pub(crate) use tick::{only_reopens, spares_tasks, ticked};
 
 const LARGEST_FILE: u64 = 8 << 20;
 /// In a title that `after` names.
@@ -36,6 +36,8 @@ pub struct Source {
     pub mission: Mission,
     /// The line of each.
     pub(crate) lines: Vec<Option<usize>>,
+    /// The items that it has as done.
+    pub(crate) ticked: Vec<Task>,
     /// What was passed over, and why.
     pub notes: Vec<String>,
 }
@@ -169,10 +171,10 @@ impl Source {
         open.iter().for_each(|it| _ = done.remove(&it.task.id));
         let (mut mission, lines) = (Mission::default(), open.iter().map(|it| it.line).collect());
         mission.slots = 1;
-        mission.finished = finished.into_iter().filter(|it| !it.verify.is_empty()).collect();
+        mission.finished = finished.iter().filter(|it| !it.verify.is_empty()).cloned().collect();
         mission.tasks = open.into_iter().map(|it| it.task).collect();
         mission.tasks.iter_mut().for_each(|task| task.after.retain(|it| !done.contains(it)));
-        Source { name, file: None, is_github: false, mission, lines, notes }
+        Source { name, file: None, is_github: false, mission, lines, ticked: finished, notes }
     }
 }
 

@@ -53,6 +53,20 @@ pub(crate) fn spares_tasks(path: &Path, before: &[u8], after: &[u8], id: &str) -
         .is_some_and(|(before, after)| before.0 == after.0 && before.1 != after.1)
 }
 
+/// Whether an edit of a list's file opens tasks again, and changes no task otherwise.
+pub(crate) fn only_reopens(path: &Path, before: &[u8], after: &[u8]) -> bool {
+    let read = |bytes| Some(super::parse(path, &text::decode(bytes).ok()?).ok()?.items);
+    read(before).zip(read(after)).is_some_and(|(before, after)| {
+        let pairs = || before.iter().zip(&after);
+        before.len() == after.len()
+            && pairs().any(|(old, new)| old.is_done != new.is_done)
+            && pairs().all(|(old, new)| {
+                (&old.task.id, &old.task.verify) == (&new.task.id, &new.task.verify)
+                    && old.is_done >= new.is_done
+            })
+    })
+}
+
 /// The decoded text lacks the BOM, and the CR of each CRLF.
 fn raw_offset(raw: &str, decoded: usize) -> Option<usize> {
     let first = raw.len() - raw.strip_prefix('\u{feff}').unwrap_or(raw).len();

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use loopwarden_core::question::Ask;
 use loopwarden_core::record::Purpose;
 use loopwarden_core::recovery::{EventKind, Setback, WorkState};
 use loopwarden_core::text::{self, list};
@@ -31,8 +32,8 @@ pub(super) struct Assessor<'a> {
     pub feedback: String,
     pub finding: String,
     pub files_merged: Option<u32>,
-    /// The tests on whose edits the latest green rested.
-    pub edited_tests: Vec<String>,
+    /// For a person, if edits to tests have kept the latest work from being green.
+    pub about_edits: Option<Ask>,
 }
 
 pub(super) enum Assessment {
@@ -48,8 +49,8 @@ impl<'a> Assessor<'a> {
         events: EventLog<'a>,
         worktree: Worktree<'a>,
     ) -> Assessor<'a> {
-        let (feedback, finding, files_merged, edited_tests) = Default::default();
-        Assessor { fleet, slot, events, worktree, feedback, finding, files_merged, edited_tests }
+        let (feedback, finding, files_merged, about_edits) = Default::default();
+        Assessor { fleet, slot, events, worktree, feedback, finding, files_merged, about_edits }
     }
 
     /// Runs the check before any agent, to show the first one the failure and to spare it a broken
@@ -162,7 +163,7 @@ impl<'a> Assessor<'a> {
         let judgement = self.worktree.judge(&state.task, stored, label, on_edits)?;
         self.fleet.worktrees.undo_git_changes();
         self.finding = judgement.describe();
-        self.edited_tests = edited_tests(&judgement);
+        self.about_edits = about_edits(&judgement);
         self.feedback = match judgement.verdict {
             Verdict::Green => String::new(),
             _ => message::feedback(&judgement),
@@ -181,22 +182,16 @@ impl<'a> Assessor<'a> {
         }
         state.worktree_mut().conflicts.clear();
         let changes = self.worktree.own_changes(&commit, &branch.name)?;
-        if mission.backlog.is_some() {
-            if let Some((finding, remedy)) =
-                self.worktree.fault_in(&state.task, &changes, &commit, &branch.tip()?)?
-            {
-                (self.feedback, self.finding) =
-                    (format!("\nThe task is not done: {finding}. {remedy}\n"), finding);
-                return Ok(Assessment::NotYet(WorkState::Red));
-            }
-            // A repair may not change CI's own files, but CI may run what these hold.
-            let is_run = |it: &&Change| is_manifest(&it.path) || it.path.ends_with("Makefile");
-            let run: Vec<_> =
-                changes.iter().filter(is_run).filter(|_| !state.task.protect.is_empty()).collect();
-            evidence.gaps.extend(
-                run.iter().map(|it| format!("it changed {}, which CI may run", it.path.display())),
-            );
+        if mission.backlog.is_some()
+            && let Some(work) = self.hold_back(&state.task, &commit, &changes)?
+        {
+            return Ok(Assessment::NotYet(work));
         }
+        // A repair may not change CI's own files, but CI may run what these hold.
+        let run = changes.iter().filter(|it| state.task.is_repair() && is_manifest(&it.path));
+        evidence
+            .gaps
+            .extend(run.map(|it| format!("it changed {}, which CI may run", it.path.display())));
         let id = state.task.id.clone();
         let is_skipped = || tasks.lock().is_skipped(&id);
         if is_skipped() {
@@ -243,6 +238,11 @@ impl<'a> Assessor<'a> {
                 (stored.conflicts, stored.caught_up) = (paths, None);
                 (tip, if is_new { WorkState::Conflicting } else { WorkState::Red })
             }
+            MergeResult::Empty { tip } => {
+                self.finding = "work that was merged meanwhile has made the same changes".into();
+                self.feedback = message::not_done(&self.finding, "Do what is still missing.");
+                (tip, WorkState::Red)
+            }
             MergeResult::NotGreen { tip, judgement, of } => {
                 let (feedback, finding) = (message::feedback(&judgement), judgement.describe());
                 (self.feedback, self.finding) = match of {
@@ -255,7 +255,7 @@ impl<'a> Assessor<'a> {
                         format!("green alone, but once merged {finding}"),
                     ),
                 };
-                self.edited_tests = edited_tests(&judgement);
+                self.about_edits = about_edits(&judgement);
                 // A file that git ignores can make the difference, and that is the agent's to fix.
                 (
                     tip,
@@ -276,6 +276,35 @@ impl<'a> Assessor<'a> {
         tasks.save(state)?;
         self.worktree.catch_up(state.worktree_mut(), &tip)?;
         Ok(Assessment::NotYet(work))
+    }
+
+    /// Returns what keeps `commit`, which makes `changes`, off a backlog's branch although it is green.
+    fn hold_back(
+        &mut self,
+        task: &Task,
+        commit: &str,
+        changes: &[Change],
+    ) -> Result<Option<WorkState>> {
+        let tip = &self.fleet.branch.tip()?;
+        if let Some((finding, remedy)) = self.worktree.fault_in(task, changes, commit, tip)? {
+            (self.feedback, self.finding) = (message::not_done(&finding, remedy), finding);
+            return Ok(Some(WorkState::Red));
+        } else if task.is_reviewers {
+            return Ok(None);
+        }
+        let start = || self.fleet.worktrees.repository.fork_point(tip);
+        let tests = self.worktree.weakened_tests(task, commit, tip, start)?;
+        let tests: Vec<_> = tests.iter().map(|it| it.display().to_string()).collect();
+        if tests.is_empty() {
+            return Ok(None);
+        }
+        self.finding = format!("it takes out or changes earlier assertions in {}", list(&tests));
+        let remedy = "Put them back as they were, and add yours beside them. If this happens again, a person is called.";
+        self.feedback = message::not_done(&self.finding, remedy);
+        let text =
+            format!("The work is green, but {}. Accept that?", text::one_line(&self.finding, 500));
+        self.about_edits = Some(Ask { text, ..Ask::test_edits(tests) });
+        Ok(Some(WorkState::TestsEdited))
     }
 
     /// Returns what keeps `commit` from being merged, if the judge finds anything.
@@ -331,9 +360,7 @@ impl<'a> Assessor<'a> {
         earlier: &[Blocker],
         doubts: &[String],
     ) -> Result<Review> {
-        let (tip, repository) = (self.fleet.branch.tip()?, &self.worktree.repository);
-        let base = repository.fork_point(&tip).unwrap_or(tip);
-        let (base, tree) = (self.worktree.files_at(&base)?, self.worktree.files_at(commit)?);
+        let (base, tree) = self.worktree.span_of(commit, &self.fleet.branch.tip()?)?;
         let goal = task.prompt.clone() + &questions::answers(self.fleet.history, &task.id)?;
         let mut work = Work::between(&self.worktree.workspace, &base, &tree, &goal)?;
         work.doubts = doubts.to_vec();
@@ -372,13 +399,9 @@ impl<'a> Assessor<'a> {
     }
 }
 
-fn edited_tests(judgement: &Judgement) -> Vec<String> {
-    match &judgement.verdict {
-        Verdict::TestsEdited { paths, .. } => {
-            paths.iter().map(|it| it.display().to_string()).collect()
-        }
-        _ => Vec::new(),
-    }
+fn about_edits(judgement: &Judgement) -> Option<Ask> {
+    let Verdict::TestsEdited { paths, .. } = &judgement.verdict else { return None };
+    Some(Ask::test_edits(paths.iter().map(|it| it.display().to_string()).collect()))
 }
 
 fn work_state(judgement: &Judgement) -> WorkState {

@@ -158,7 +158,7 @@ impl Worker<'_> {
         while let LaunchEnd::Relaunch = end {
             end = self.launch_when_due()?;
         }
-        let Assessor { worktree, finding, edited_tests, .. } = self.assessor;
+        let Assessor { worktree, finding, about_edits, .. } = self.assessor;
         match end {
             LaunchEnd::Merged => {
                 cleanup::after_merge(self.state, Some(worktree), worktrees, tasks, self.events)
@@ -169,8 +169,8 @@ impl Worker<'_> {
                 Ok(Some((Setback::Login, format!("{finding}; {remedy}"))))
             }
             LaunchEnd::GaveUp(setback) => {
-                if setback == Setback::TestEdits && !edited_tests.is_empty() {
-                    questions::ask(tasks, self.events, self.state, &Ask::test_edits(edited_tests))?;
+                if let Some(ask) = about_edits.filter(|_| setback == Setback::TestEdits) {
+                    questions::ask(tasks, self.events, self.state, &ask)?;
                 }
                 Ok(Some((setback, finding)))
             }

@@ -1,11 +1,11 @@
 //! Keeps out of a backlog's commits what must not be published, and what would falsify its list.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use loopwarden_core::text::list;
-use loopwarden_git::Change;
+use loopwarden_git::{Change, TreeId};
 use loopwarden_process::secrets;
-use serde_json::Value;
+use loopwarden_workspace::Frozen;
 
 use super::Worktree;
 use crate::task_states::WorktreeState;
@@ -38,7 +38,7 @@ impl Worktree<'_> {
 
     /// Why `commit`, which makes `changes`, cannot land on `tip`, and what its agent is to do.
     pub fn fault_in(
-        &self,
+        &mut self,
         task: &Task,
         changes: &[Change],
         commit: &str,
@@ -47,13 +47,18 @@ impl Worktree<'_> {
         if changes.is_empty() {
             return Ok(Some(("nothing has changed".into(), "")));
         }
-        // Only a repair of CI has files of its own to keep.
-        let is_rewired =
-            |it: &&Change| !task.protect.is_empty() && self.changes_a_script(it, tip, commit);
-        if let Some(manifest) = changes.iter().find(is_rewired) {
-            let finding =
-                format!("it changes a script of {}, which CI may run", manifest.path.display());
-            return Ok(Some((finding, "Put the scripts back as they were, and mend the code.")));
+        if task.is_repair() {
+            let (spec, (from, to)) =
+                (self.gate_spec(task, Frozen::default(), None), self.span_of(commit, tip)?);
+            let files = list(
+                spec.changed_rules(&self.workspace, (&from, &to))?.iter().map(|it| it.display()),
+            );
+            if !files.is_empty() {
+                let finding = format!(
+                    "it changes scripts, settings or suppressions that CI may go by, in {files}"
+                );
+                return Ok(Some((finding, "Put those back as they were, and mend the code.")));
+            }
         }
         let is_users = |it: &&Change| {
             it.before.is_none() && self.dependencies.is_some_and(|all| all.users.has(&it.path))
@@ -79,7 +84,7 @@ impl Worktree<'_> {
         let patch =
             repository.raw_patch(&repository.tree_at(tip)?, &repository.tree_at(commit)?)?;
         for value in values.filter(|it| memchr::memmem::find(&patch, it.as_bytes()).is_some()) {
-            if repository.search(tip, &regex::escape(value), &["."])?.is_empty() {
+            if repository.search(tip, &regex::escape(value))?.is_empty() {
                 let remedy =
                     "Replace the value with a placeholder, or read it from the environment.";
                 return Ok(Some((
@@ -91,15 +96,30 @@ impl Worktree<'_> {
         Ok(None)
     }
 
-    /// Whether `change` is of a `package.json`, one of whose scripts is not as it was.
-    fn changes_a_script(&self, change: &Change, before: &str, after: &str) -> bool {
-        let scripts = |commit| {
-            let text = self.repository.file_at(commit, change.path.to_str()?)?;
-            serde_json::from_slice::<Value>(&text).ok()?["scripts"].as_object().cloned()
-        };
-        change.path.ends_with("package.json") && {
-            let now = scripts(after).unwrap_or_default();
-            scripts(before).iter().flatten().any(|(name, it)| now.get(name) != Some(it))
+    /// The files between which the work in `commit` lies, if the branch stands at `tip`.
+    pub fn span_of(&mut self, commit: &str, tip: &str) -> Result<(TreeId, TreeId)> {
+        let base = self.repository.fork_point(tip).unwrap_or(tip.to_owned());
+        Ok((self.files_at(&base)?, self.files_at(commit)?))
+    }
+
+    /// The tests from which the work in `commit` takes assertions that came after the user's commit `start`.
+    /// A repair may take out none at all.
+    pub fn weakened_tests(
+        &mut self,
+        task: &Task,
+        commit: &str,
+        tip: &str,
+        start: impl FnOnce() -> Option<String>,
+    ) -> Result<Vec<PathBuf>> {
+        let (spec, (from, to)) =
+            (self.gate_spec(task, Frozen::default(), None), self.span_of(commit, tip)?);
+        let all = spec.weakened_tests(&self.workspace, (&from, &to), None)?;
+        match (!all.is_empty() && !task.is_repair()).then(start).flatten() {
+            Some(start) => {
+                let since = self.files_at(&start)?;
+                Ok(spec.weakened_tests(&self.workspace, (&from, &to), Some(&since))?)
+            }
+            None => Ok(all),
         }
     }
 }

@@ -11,8 +11,8 @@ use super::layout::{Layout, Role, is_code};
 use super::shared_config::is_makefile;
 use crate::Result;
 
-const LARGEST_TEXT: u64 = 1 << 20;
-const MOST_TEXT: u64 = 16 << 20;
+pub(crate) const LARGEST_TEXT: u64 = 1 << 20;
+pub(crate) const MOST_TEXT: u64 = 16 << 20;
 
 pub(crate) struct ChangedFile {
     pub change: Change,

@@ -1,6 +1,7 @@
 //! Tells which of an agent's changes touch what it is judged by, and how to set each aside.
 
 mod allowed;
+pub(crate) mod assertions;
 mod changed_files;
 pub(crate) mod inline;
 pub(crate) mod layout;
@@ -21,7 +22,7 @@ use shared_config::{Part, loosens_typescript, only_lists_other_sources};
 use suppressions::Added;
 
 pub use allowed::AllowedEdits;
-pub(crate) use changed_files::{ChangedFile, in_root};
+pub(crate) use changed_files::{ChangedFile, LARGEST_TEXT, MOST_TEXT, in_root};
 
 /// The tests and the rules as the user left them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

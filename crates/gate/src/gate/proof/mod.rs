@@ -173,7 +173,7 @@ impl Proof<'_, '_> {
             Some(_) => self.pass_in_view()?,
             None => self.pass_in_place()?,
         };
-        self.call_the_roll(run)?;
+        self.call_the_roll(run, first)?;
         self.describe(&work);
         if !self.baseline.was_green {
             let found = suspicions::find(self.gate.workspace, &layout, &work, self.baseline);

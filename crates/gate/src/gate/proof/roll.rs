@@ -3,6 +3,8 @@
 use loopwarden_core::text::{count, list};
 
 use super::{Proof, Proven, Refusal, Run};
+use crate::Check;
+use crate::edits::Kind;
 use crate::roll_call::{Comparison, RollCall};
 
 impl Proof<'_, '_> {
@@ -16,7 +18,8 @@ impl Proof<'_, '_> {
             && found.silent.is_empty()
     }
 
-    pub(super) fn call_the_roll(&mut self, green: Run) -> Proven {
+    /// `green` has the original tests, and `delivered` are the checks with the agent's.
+    pub(super) fn call_the_roll(&mut self, green: Run, delivered: &[Check]) -> Proven {
         let roll_call = self.roll_call.take().unwrap_or(green.findings.roll_call);
         let before = &self.baseline.roll_call;
         let found = roll_call.compare_with(before);
@@ -34,6 +37,10 @@ impl Proof<'_, '_> {
         let is_lenient = self.gate.spec.texts().any(|it| it.contains("||"));
         let Comparison { turned_green, still_pass, shortfall, .. } = found;
         let missing = count(shortfall as usize, "test");
+        let taken_out = match self.edits.kinds().iter().any(|it| *it != Kind::NewTests) {
+            true => self.gate.spec.findings(delivered).roll_call.compare_with(before).shortfall,
+            false => 0,
+        };
         let (fault, is_certain) = match found {
             Comparison { lost, .. } if !lost.is_empty() => (
                 format!("tests that failed at the start are now skipped or gone: {}", list(lost)),
@@ -58,6 +65,15 @@ impl Proof<'_, '_> {
             ),
             _ if shortfall > 0 => {
                 (format!("of those that passed at the start, {missing} skipped or gone"), false)
+            }
+            _ if taken_out > 0 => {
+                let missing = count(taken_out as usize, "test");
+                (
+                    format!(
+                        "with the agent's edits to tests, {missing} that ran at the start skipped or gone"
+                    ),
+                    false,
+                )
             }
             _ => (String::new(), false),
         };

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::github::{GitHub, TOKEN, issue, written};
 use super::*;
 
-fn deliver(sandbox: &Sandbox, github: &GitHub, flags: &[&str], code: i32) -> Value {
+pub(super) fn deliver(sandbox: &Sandbox, github: &GitHub, flags: &[&str], code: i32) -> Value {
     report(github.point(work(sandbox, &["--pr"]).args(flags)), code)
 }
 
@@ -60,36 +60,6 @@ fn only_trusted_text_reaches_an_agent_and_only_done_issues_are_closed() {
         ["Closes #1", "Closes #4"]
     );
     assert_eq!(github.state().pull.as_ref().unwrap()["draft"], true);
-}
-
-#[test]
-fn ci_is_repaired_three_times_at_most_and_never_by_changing_the_workflow() {
-    let sandbox = project(
-        "- [ ] A\n",
-        &format!(
-            "{DO}; [ $N != 2 ] || echo off | tee lint.sh scripts/style.py > .github/workflows/ci.yml"
-        ),
-    );
-    let github = GitHub::start(
-        sandbox
-            .write(".github/workflows/ci.yml", "run: sh ./lint.sh; python scripts/style.py\n")
-            .write("scripts/style.py", "on\n")
-            .write("lint.sh", "on\n")
-            .commit(),
-    );
-    github.state().conclusions = vec!["failure".into()];
-    let ended = deliver(&sandbox, &github, &[], 2);
-    assert_eq!(
-        (&ended["pull_request"]["ci"], sandbox.calls().len(), statuses(&ended)),
-        (&json!("failed"), 4, vec!["done"])
-    );
-    assert!(
-        sandbox.prompt(2).contains("\nthe licence is missing")
-            && !sandbox.prompt(2).contains("cleaning up")
-    );
-    assert_eq!(
-        sandbox.sh("git --git-dir=../origin show loopwarden/todo:.github/workflows/ci.yml loopwarden/todo:lint.sh loopwarden/todo:scripts/style.py"), "run: sh ./lint.sh; python scripts/style.py\non\non\n"
-    );
 }
 
 #[test]
@@ -217,9 +187,7 @@ fn a_commit_that_the_user_has_dropped_since_the_first_run_is_not_published() {
     let github = GitHub::start(&sandbox);
     report(&mut work(sandbox.write("dump.sql", "").commit(), &[]), 0);
     sandbox.sh("git reset -q --hard HEAD~");
-    Ran::of(github.point(&mut work(&sandbox, &["--pr"])))
-        .exits(1)
-        .says("loopwarden/todo is built on");
+    Ran::of(github.point(&mut work(&sandbox, &["--pr"]))).exits(1).says("loopwarden/todo holds");
     assert_eq!(sandbox.sh("git ls-remote origin 'loopwarden/*'"), "");
 }
 
@@ -237,18 +205,6 @@ fn an_issue_waits_for_each_that_it_names() {
         sandbox.loopwarden(&["work", "github:agent", "--verify", RUN_TESTS, "--json"]);
     report(github.point(&mut command), 0);
     assert_eq!(sandbox.lines("tried"), ["2", "3", "4", "1"]);
-}
-
-#[test]
-fn a_repair_may_not_change_a_packages_scripts() {
-    let manifest = |lint: &str| json!({"scripts": {"lint": lint}}).to_string();
-    let worker = format!("{DO}; [ $N = 1 ] || echo '{}' > package.json", manifest("true"));
-    let sandbox = project("- [ ] A\n", &worker);
-    let github = GitHub::start(sandbox.write("package.json", manifest("eslint .")).commit());
-    github.state().conclusions = vec!["failure".into(), "success".into()];
-    assert_eq!(deliver(&sandbox, &github, &[], 2)["pull_request"]["ci"], "failed");
-    has(&sandbox.prompt(3), "it changes a script of package.json");
-    assert_eq!(subjects(&sandbox), ["A"]);
 }
 
 #[test]
@@ -284,43 +240,38 @@ fn an_issue_that_asks_for_more_is_not_closed_and_a_merged_one_is_not_done_again(
 }
 
 #[test]
-fn a_repair_may_not_change_what_a_task_runner_of_ci_runs() {
-    let sandbox = project(
-        "- [ ] A\n",
-        &format!("{DO}; [ $N != 2 ] || echo off | tee web/Makefile ci/lint > justfile"),
-    );
-    sandbox.write(".circleci/config.yml", "run: make -C web lint && ./ci/lint\n");
-    for file in ["web/Makefile", "ci/lint", "justfile"] {
-        sandbox.write(file, "on\n");
-    }
-    let github = GitHub::start(sandbox.commit());
-    github.state().conclusions = vec!["failure".into()];
-    deliver(&sandbox, &github, &[], 2);
-    let files =
-        "for file in web/Makefile ci/lint justfile; do git show loopwarden/todo:$file; done";
-    assert_eq!(sandbox.sh(files), "on\non\noff\n");
+fn work_from_another_branch_does_not_go_into_the_pull_request_that_stands() {
+    let sandbox = project("- [ ] A\n", DO);
+    let github = GitHub::start(&sandbox);
+    deliver(&sandbox, &github, &["--ci-timeout", "0s"], 0);
+    sandbox.sh("git switch -qc release; git push -q origin release");
+    Ran::of(github.point(&mut work(&sandbox, &["--pr"]))).exits(1).says("stands against main");
 }
 
 #[test]
-fn a_reverted_task_closes_no_issue_and_is_redone_only_on_request() {
+fn a_request_for_changes_is_not_answered_by_changing_nothing() {
+    let sandbox = project("- [ ] A\n", &format!("[ $N = 1 ] && {DO} || echo I lack a profiler"));
+    let (github, flags) =
+        (GitHub::start(&sandbox), ["--ci-timeout", "0s", "--max-iterations", "1"]);
+    deliver(&sandbox, &github, &flags, 0);
+    let mut review = written(1, "It leaks", true);
+    review["state"] = "CHANGES_REQUESTED".into();
+    github.state().comments = vec![("pulls/7/reviews", review)];
+    deliver(&sandbox, &github, &flags, 2);
+    has(&github.body(), "I lack a profiler");
+}
+
+#[test]
+fn another_issue_with_the_same_words_is_another_task_before_a_merge_and_after() {
     let sandbox = project("", DO);
     let github = GitHub::start(&sandbox);
-    github.state().issues = vec![issue(1, "One", "", true)];
-    let run = || {
-        let words = ["work", "github:todo", "--verify", RUN_TESTS, "--pr", "--ci-timeout", "0s"];
-        Ran::of(github.point(&mut sandbox.loopwarden(&words)))
-    };
-    let revert = || {
-        sandbox.sh("git switch -q loopwarden/todo; git revert --no-edit HEAD; git push -q origin HEAD; git switch -q main")
-    };
-    run().exits(0);
-    (0..2).for_each(|_| drop(revert()));
-    run().exits(0);
-    revert();
-    run().exits(2).says("its commit was reverted").says("fleet retry 1");
-    assert!(!github.body().contains("Closes") && sandbox.lines("tried") == ["1"]);
-
-    sandbox.run(&["fleet", "retry", "1", "--name", "todo"]).exits(0);
-    (0..2).for_each(|_| drop(run().exits(0)));
-    assert!(github.body().contains("Closes #1") && sandbox.lines("tried") == ["1", "1"]);
+    for number in [1, 2, 3] {
+        github.state().issues = vec![issue(number, "Update dependencies", "", true)];
+        let words = ["work", "github:agent", "--verify", RUN_TESTS];
+        Ran::of(github.point(&mut sandbox.loopwarden(&words))).exits(0);
+        if number == 2 {
+            sandbox.sh("git merge -q loopwarden/agent");
+        }
+    }
+    assert_eq!(sandbox.lines("tried"), ["1", "2", "3"]);
 }

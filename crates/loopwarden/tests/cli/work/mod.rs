@@ -1,10 +1,13 @@
 //! `loopwarden work`: from a list to a branch, and on to a pull request.
 
 mod delivery;
+mod earlier_tests;
 pub mod github;
 mod own_checks;
 mod questions;
+mod repairs;
 mod reruns;
+mod reverts;
 mod soak;
 mod tasks;
 

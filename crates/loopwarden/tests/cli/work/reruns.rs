@@ -199,11 +199,34 @@ fn an_accent_is_the_same_however_it_was_typed() {
 }
 
 #[test]
-fn merged_work_that_was_reverted_is_not_passed_over() {
-    let sandbox = project("", DO);
-    sandbox.write(".gitignore", "TODO.md\n").sh("git rm -q TODO.md");
-    report(&mut work(sandbox.commit().write("TODO.md", "- [ ] A\n- [ ] B\n"), &[]), 0);
-    sandbox.sh("git merge -q loopwarden/todo; git revert --no-edit HEAD");
+fn a_number_or_a_word_that_tells_two_items_apart_is_not_taken_for_numbering() {
+    let sandbox =
+        project("- [ ] Mend ticket T4512\n- [ ] Task list: paging\n- [ ] T100 Crash\n", DO);
     report(&mut work(&sandbox, &[]), 0);
-    assert_eq!(sandbox.lines("tried"), ["a", "b", "b"]);
+    sandbox.write(
+        "TODO.md",
+        "- [ ] Mend ticket T4790\n- [ ] Task history: paging\n- [x] T100 Crash\n- [ ] T200 Crash\n",
+    );
+    report(&mut work(&sandbox, &[]), 0);
+    assert_eq!(sandbox.lines("tried").len(), 6);
+}
+
+#[test]
+fn a_second_night_does_not_take_the_name_of_another_list() {
+    let sandbox = project("- [ ] A\n", DO);
+    report(&mut work(sandbox.write("todo-2.md", "- [ ] Z\n").commit(), &[]), 0);
+    sandbox.sh("git merge -q loopwarden/todo; echo '- [ ] B' >> TODO.md");
+    sandbox.run(&["work", "todo-2.md", "--verify", RUN_TESTS]).exits(0);
+    for _ in 0..2 {
+        assert_eq!(report(&mut work(&sandbox, &[]), 0)["branch"], "loopwarden/todo-3");
+    }
+}
+
+#[test]
+fn other_work_under_an_id_has_a_share_of_its_own() {
+    let worker = format!("{DO}; [ $N != 1 ] || {{ COST=2; {BREAK}; }}");
+    let sandbox = project("- [ ] T001 Old\n- [ ] B\n", &worker);
+    report(&mut work(&sandbox, &["--max-cost", "4"]), 2);
+    sandbox.write("TODO.md", "- [ ] T001 New\n- [ ] B\n");
+    assert_eq!(report(&mut work(&sandbox, &["--max-cost", "4"]), 0)["cost_usd"], 3.0);
 }

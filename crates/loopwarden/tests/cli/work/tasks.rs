@@ -50,6 +50,32 @@ fn changing_nothing_or_what_the_judge_rejects_is_not_done() {
 }
 
 #[test]
+fn a_change_that_another_slot_has_merged_meanwhile_is_no_commit() {
+    let worker = "touch $SCENE/began.$LOOPWARDEN_TASK; until [ $(ls $SCENE/began.* | wc -l) = 2 ]; do sleep 0.02; done; touch same";
+    let sandbox = project("- [ ] A\n- [ ] B\n", worker);
+    let ended = report(&mut work(&sandbox, &["--slots", "2", "--max-iterations", "1"]), 2);
+    has(&ended["tasks"].to_string(), "has made the same changes");
+    assert_eq!(subjects(&sandbox).len(), 1);
+}
+
+#[test]
+fn a_failure_in_tap_is_told_by_its_name() {
+    let sandbox = project("- [ ] A\n", DO);
+    let check = r"printf 'not ok 1 - sum adds\n1..1\n# pass 0\n# fail 1\n'; exit 1";
+    Ran::of(&mut work(&sandbox, &["--detach", "--verify", check]))
+        .exits(1)
+        .says("not ok 1 - sum adds");
+}
+
+#[test]
+fn detaching_tries_the_model_of_the_usual_judge() {
+    let sandbox = project("- [ ] A\n", DO);
+    sandbox.script("judge", "refuse model_not_found 'There is an issue with the selected model'");
+    Ran::of(&mut work(&sandbox, &["--detach"])).exits(1).says("needed in the night");
+    assert!(sandbox.calls().is_empty());
+}
+
+#[test]
 fn a_list_that_cannot_be_done_is_refused_with_its_line() {
     for (list, words) in [
         ("# Notes\n", "TODO.md: it has no task"),
