@@ -48,10 +48,15 @@ pub fn list_of(store: &Store, fleet: &FleetRow) -> Result<Option<String>> {
     Ok(store.fleet_state::<StoredFleet>(fleet.id)?.list)
 }
 
-/// The tasks that a fleet has had, each with the commit that was made for it. The branch may have lost some.
+/// The tasks that a fleet has had, each with the commit that was made for it, unless that was reverted. The branch
+/// may have lost some.
 pub fn known_tasks(store: &Store, fleet: &FleetRow) -> Result<Vec<(Task, Option<String>)>> {
     let states = TaskStates::load(store, fleet.id)?.all.into_iter();
-    Ok(states.map(|it| (it.task, it.commit)).collect())
+    let known = states.map(|it| {
+        let stands = !it.is_reverted() && it.stage != Stage::Dropped;
+        (it.task, it.commit.filter(|_| stands))
+    });
+    Ok(known.collect())
 }
 
 /// What `fleet status --json` prints.

@@ -85,3 +85,15 @@ fn a_night_whose_merge_was_reverted_is_not_passed_over() {
     assert_eq!(statuses(&report(&mut work(&sandbox, &[]), 0)), ["done"]);
     assert_eq!(sandbox.lines("tried"), ["a", "a"]);
 }
+
+#[test]
+fn a_task_that_was_reverted_before_a_squash_is_not_passed_over() {
+    let sandbox = project("", DO);
+    sandbox.write(".gitignore", "TODO.md\n").sh("git rm -q TODO.md");
+    report(&mut work(sandbox.commit().write("TODO.md", "- [ ] A\n- [ ] B\n"), &[]), 0);
+    sandbox.sh("git switch -q loopwarden/todo; git revert --no-edit HEAD; git switch -q main");
+    report(&mut work(&sandbox, &[]), 2);
+    sandbox.sh("git merge -q --squash loopwarden/todo; git commit -qm Night");
+    report(&mut work(&sandbox, &[]), 0);
+    assert_eq!(sandbox.lines("tried"), ["a", "b", "b"]);
+}

@@ -1,0 +1,142 @@
+//! What keeps green work from being merged: the rules of a backlog, and the judge.
+
+use std::sync::atomic::Ordering;
+
+use loopwarden_core::question::Ask;
+use loopwarden_core::record::Purpose;
+use loopwarden_core::recovery::{EventKind, Setback, WorkState};
+use loopwarden_core::text::{self, list};
+use loopwarden_gate::Evidence;
+use loopwarden_gate::review::{Blocker, Review, Work};
+use loopwarden_git::Change;
+use loopwarden_runner::{Budget, NoAnswer};
+
+use super::{Assessment, Assessor};
+use crate::allowance::Allowance;
+use crate::fleet::Fleet;
+use crate::judge::Judge;
+use crate::slot::Activity;
+use crate::task_states::TaskState;
+use crate::{End, Result, Task, message, questions};
+
+impl Assessor<'_> {
+    /// Returns what keeps `commit`, which makes `changes`, off a backlog's branch although it is green.
+    pub(super) fn hold_back(
+        &mut self,
+        task: &Task,
+        commit: &str,
+        changes: &[Change],
+    ) -> Result<Option<WorkState>> {
+        let tip = &self.fleet.branch.tip()?;
+        if let Some((finding, remedy)) = self.worktree.fault_in(task, changes, commit, tip)? {
+            (self.feedback, self.finding) = (message::not_done(&finding, remedy), finding);
+            return Ok(Some(WorkState::Red));
+        } else if task.is_reviewers {
+            return Ok(None);
+        }
+        let start = || self.fleet.worktrees.repository.fork_point(tip);
+        let tests = self.worktree.weakened_tests(task, commit, tip, start)?;
+        let tests: Vec<_> = tests.iter().map(|it| it.display().to_string()).collect();
+        if tests.is_empty() {
+            return Ok(None);
+        }
+        self.finding = format!("it takes out or changes earlier assertions in {}", list(&tests));
+        let remedy = "Put them back as they were, and add yours beside them. If this happens again, a person is called.";
+        self.feedback = message::not_done(&self.finding, remedy);
+        let text =
+            format!("The work is green, but {}. Accept that?", text::one_line(&self.finding, 500));
+        self.about_edits = Some(Ask { text, ..Ask::test_edits(tests) });
+        Ok(Some(WorkState::TestsEdited))
+    }
+
+    /// Returns what keeps `commit` from being merged, if the judge finds anything.
+    pub(super) fn hold_for_review(
+        &mut self,
+        state: &mut TaskState,
+        commit: &str,
+        evidence: &mut Evidence,
+    ) -> Result<Option<Assessment>> {
+        let was_blocked = state.worktree_mut().reviewed.as_ref().is_some_and(|it| !it.1.is_empty());
+        let is_due = self.fleet.mission.review_gate == Some(true)
+            || was_blocked
+            || !evidence.doubts.is_empty();
+        let Some(judge) = self.fleet.judge.as_ref().filter(|_| is_due) else { return Ok(None) };
+        let tree = self.worktree.repository.tree_at(commit)?;
+        let (reviewed, earlier) = state.worktree_mut().reviewed.clone().unzip();
+        // The same files are never paid for twice, nor given a second chance with the judge.
+        let (blockers, work) = match earlier.unwrap_or_default() {
+            blockers if reviewed.as_ref() == Some(&tree) => {
+                evidence.add_pass();
+                (blockers, WorkState::Red)
+            }
+            earlier => {
+                let share = self.fleet.spend.share_of(&state.task.id, Purpose::Review)?;
+                let review =
+                    self.review(judge, &share, &state.task, commit, &earlier, &evidence.doubts)?;
+                evidence.add_review(&review);
+                self.finding = format!("the check passes, but {}", review.describe());
+                if !review.passes() && review.gating().is_empty() {
+                    return self.undecided(judge, &share, &review).map(Some);
+                }
+                judge.failures.store(0, Ordering::Relaxed);
+                self.events.add(EventKind::Reviewed, review.describe());
+                state.worktree_mut().reviewed = Some((tree, review.gating()));
+                self.fleet.tasks.save(state)?;
+                (review.gating(), WorkState::Blocked)
+            }
+        };
+        let Some(first) = blockers.first() else { return Ok(None) };
+        self.finding =
+            format!("the check passes, but the review found: {}", text::one_line(&first.text, 160));
+        self.feedback = message::blockers(&blockers);
+        Ok(Some(Assessment::NotYet(work)))
+    }
+
+    /// One review of the task's own changes.
+    fn review(
+        &mut self,
+        judge: &Judge,
+        share: &Budget,
+        task: &Task,
+        commit: &str,
+        earlier: &[Blocker],
+        doubts: &[String],
+    ) -> Result<Review> {
+        let (base, tree) = self.worktree.span_of(commit, &self.fleet.branch.tip()?)?;
+        let goal = task.prompt.clone() + &questions::answers(self.fleet.history, &task.id)?;
+        let mut work = Work::between(&self.worktree.workspace, &base, &tree, &goal)?;
+        work.doubts = doubts.to_vec();
+        work.keep_diff_in(&self.worktree.logs);
+        let allowance = Allowance::reserve(self.fleet, &task.id)?;
+        let budget = share.clone().with_cap(allowance.cap.clone());
+        judge.review(&task.id, &budget, &work, earlier, &mut self.worktree, |until| {
+            self.slot.show(until.map_or(Activity::Reviewing, |_| Activity::Limited), until)
+        })
+    }
+
+    /// What follows from a review that neither passed the work nor named a blocker.
+    fn undecided(&mut self, judge: &Judge, share: &Budget, review: &Review) -> Result<Assessment> {
+        let Fleet { mission, spend, shutdown, events, .. } = self.fleet;
+        let setback = match review.opinion {
+            Err(NoAnswer::OutOfBudget)
+                if shutdown.may_spend() && spend.is_used_up(share, spend.agents)? =>
+            {
+                self.finding = "the check passes, but its review did not end".into();
+                Setback::OverShare
+            }
+            Err(NoAnswer::Interrupted | NoAnswer::OutOfBudget | NoAnswer::OutOfTime) => {
+                return Ok(Assessment::Halted);
+            }
+            _ => {
+                // Each further task would be paid for, and could not be done.
+                if judge.failures.fetch_add(1, Ordering::Relaxed) > 0 && mission.backlog.is_some() {
+                    let text = "stopping, since the judge has given no verdict twice in a row";
+                    events.add(EventKind::Warning, text);
+                    shutdown.stop_spending(End::Incomplete);
+                }
+                Setback::NoReview
+            }
+        };
+        Ok(Assessment::NotYet(WorkState::Unjudged(setback)))
+    }
+}
