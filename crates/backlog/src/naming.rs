@@ -97,7 +97,7 @@ fn changed(
     Ok(paths.filter(|it| Some(&**it) != list.map(Path::new)).collect())
 }
 
-/// Whether HEAD has none of a merged fleet's work, as when the merge has been reverted.
+/// Whether HEAD has none of a merged fleet's work, because the merge has been reverted.
 fn is_taken_back(
     fleet: &FleetRow,
     list: Option<&str>,
@@ -110,7 +110,10 @@ fn is_taken_back(
     }
     let start = repository.last_commit_without(&tip, TRAILER)?;
     let work = changed(repository, list, &start, &tip)?;
-    Ok(!work.is_empty() && work.is_disjoint(&changed(repository, list, &start, "HEAD")?))
+    let Some(file) = work.iter().next() else { return Ok(false) };
+    // New files that have moved since are gone too.
+    Ok(work.is_disjoint(&changed(repository, list, &start, "HEAD")?)
+        && repository.has_revert_of(file, &start)?)
 }
 
 fn is_merged(

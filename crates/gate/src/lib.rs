@@ -20,6 +20,7 @@ mod spec;
 
 pub use baseline::Baseline;
 pub use check::{Check, Class, Output};
+pub use edits::assertions::TestLosses;
 pub use edits::layout::scripts_behind;
 pub use edits::{AllowedEdits, Originals};
 pub use error::{Error, Result};

@@ -1,5 +1,6 @@
 //! What a work tree is held to.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use loopwarden_git::{Change, TreeId};
 use loopwarden_process::clock;
 use loopwarden_workspace::{Frozen, Workspace};
 
-use crate::edits::assertions::{assertions_in, remaining_in};
+use crate::edits::assertions::{Remaining, TestLosses, bare, code_of, skips_more};
 use crate::edits::layout::{Layout, Role};
 use crate::edits::{ChangedFile, Edits, Kind, LARGEST_TEXT, MOST_TEXT, in_root};
 use crate::findings::Findings;
@@ -108,46 +109,50 @@ impl GateSpec {
             .collect())
     }
 
-    /// The files in which the work between two trees changes the rules or the runner's configuration.
+    /// The files in which the work between two trees changes the rules or the runner's configuration, or skips tests.
     pub fn changed_rules(
         &self,
         workspace: &Workspace,
         (from, to): (&TreeId, &TreeId),
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<BTreeSet<PathBuf>> {
         let layout = self.layout();
-        let files = ChangedFile::between(workspace, &layout, from, to)?;
-        let (edits, kinds) =
-            (Edits::among(&files, &layout, |_| false), [Kind::Rules, Kind::RunnerConfig]);
-        Ok(edits.of_kinds(&kinds.into()).map(|it| it.path.clone()).collect())
+        let mut files = ChangedFile::between(workspace, &layout, from, to)?;
+        // A formatter may ask for a new layout of its own settings. An empty new file may outrank an old one.
+        files.retain(|it| {
+            it.is_new() || it.texts.as_ref().is_none_or(|[old, new]| bare(old) != bare(new))
+        });
+        let edits = Edits::among(&files, &layout, |_| false);
+        let kinds = [Kind::Rules, Kind::RunnerConfig].into();
+        let skipping = files.iter().filter(|it| skips_more(it)).map(|it| &it.path);
+        Ok(edits.of_kinds(&kinds).map(|it| &it.path).chain(skipping).cloned().collect())
     }
 
-    /// The tests from which the work between two trees takes an assertion, unless the user allows their edits.
-    /// If `since` gives a tree, the assertions that it had already do not count.
-    pub fn weakened_tests(
+    /// What the work between two trees takes out of tests, unless the user allows their edits. If `since` gives a
+    /// tree, the lines that it had already do not count.
+    pub fn test_losses(
         &self,
         workspace: &Workspace,
         (from, to): (&TreeId, &TreeId),
         since: Option<&TreeId>,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Vec<TestLosses>> {
         let files = ChangedFile::between(workspace, &self.layout(), from, to)?;
-        let (remaining, is_allowed) = (remaining_in(&files), self.allowed_edits.matcher());
-        let mut weakened = Vec::new();
+        let (remaining, is_allowed) = (Remaining::in_files(&files), self.allowed_edits.matcher());
+        let mut losses = Vec::new();
         for file in files.iter().filter(|it| !is_allowed(&it.path)) {
-            let Some([before, _]) = &file.texts else { continue };
-            let mut lost = assertions_in(file, before);
-            lost.retain(|it| !remaining.contains(it));
-            if let Some(since) = since.filter(|_| !lost.is_empty()) {
+            let mut gone = remaining.gone_from(file);
+            if let Some(since) = since.filter(|_| !gone.is_empty()) {
                 let name = std::iter::once(format!("{since}:{}", file.change.path.display()));
                 let old =
                     workspace.storage.objects.small_contents(name, LARGEST_TEXT, MOST_TEXT)?;
                 for text in old.iter().flatten() {
-                    let old = assertions_in(file, &String::from_utf8_lossy(text));
-                    lost.retain(|it| !old.contains(it));
+                    let old: HashSet<_> =
+                        code_of(&String::from_utf8_lossy(text)).map(bare).collect();
+                    gone.retain(|it| !old.contains(&bare(it)));
                 }
             }
-            weakened.extend((!lost.is_empty()).then(|| file.path.clone()));
+            losses.extend((!gone.is_empty()).then(|| remaining.losses(file, gone)));
         }
-        Ok(weakened)
+        Ok(losses)
     }
 
     /// Whether a path from git is a test, which anyone may add.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 
 use crate::repository::{fields, line};
 use crate::{GitError, Repository};
@@ -35,7 +36,22 @@ impl Repository {
         Ok(commits.iter().filter(|it| is_among(it, &names)).map(|it| (*it).to_owned()).collect())
     }
 
-    /// The same, and also those that one commit undoes line for line, as after a rebase or with a message of its
+    /// Whether a commit of HEAD since `start` that calls itself a revert has changed `file`.
+    pub fn has_revert_of(&self, file: &Path, start: &str) -> Result<bool, GitError> {
+        let query = [
+            "-1",
+            "--full-history",
+            "--grep=^Revert",
+            "--grep=^This reverts",
+            "HEAD",
+            "--not",
+            start,
+            "--",
+        ];
+        Ok(!self.git("rev-list").args(query).args([file]).output()?.is_empty())
+    }
+
+    /// As [`Repository::reverted`], and also those that one commit undoes line for line, as after a rebase or with a message of its
     /// own. That commit must be one that HEAD lacks, and not `planned`. The file `ignored` does not count.
     pub fn undone_commits(
         &self,

@@ -17,6 +17,8 @@ lazy_regex! {
     PHASE = r"^(?i)(phase +\w[\w.]*) *[:-]? *(.*)$";
     NUMBERED_BOX = r"^\**T\d{3,}\b";
     PLAN_TASK = r"^((?:Task|Iteration) +\d[\w.]*): *(.*)$";
+    // The usual template has such a step near its end.
+    ONLY_VERIFIES = r"(?i)^(?:(?:verify|validate) (?:all |the )*acceptance criteria|final (?:verification|validation))\.?$";
 }
 
 /// `None` if the document is no such plan.
@@ -72,5 +74,34 @@ pub(super) fn read(document: &Document, path: &Path) -> Option<Vec<Item>> {
             marks,
         });
     }
-    Some(items).filter(|it| !it.is_empty())
+    Some(join_verifications(items)).filter(|it| !it.is_empty())
+}
+
+/// A section that only verifies may rightly change nothing, and could then never be done. So it becomes part of
+/// the open one before it, or else of the one after it.
+fn join_verifications(mut items: Vec<Item>) -> Vec<Item> {
+    let only_verifies = |it: &Item| {
+        !it.is_done
+            && it.task.verify.is_empty()
+            && ONLY_VERIFIES.is_match(it.task.title().as_bytes())
+    };
+    while let Some(at) = items.iter().rposition(only_verifies) {
+        let is_open = |at: &usize| items.get(*at).is_some_and(|it| !it.is_done);
+        let Some(host) = at.checked_sub(1).filter(is_open).or(Some(at + 1).filter(is_open)) else {
+            break;
+        };
+        let Item { task, marks, .. } = items.remove(at);
+        let host = &mut items[host.min(at)];
+        let words = task.prompt.split(CONTEXT).next().unwrap_or_default();
+        host.task.prompt += &format!("\n\nThis step is part of your task too:\n\n{words}");
+        host.marks.extend(marks);
+        host.marks.sort_by_key(|it| it.0.start);
+        for after in
+            items.iter_mut().map(|it| &mut it.task.after).filter(|it| it.contains(&task.id))
+        {
+            after.retain(|it| *it != task.id);
+            after.extend(task.after.clone());
+        }
+    }
+    items
 }

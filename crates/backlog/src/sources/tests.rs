@@ -74,6 +74,20 @@ fn a_section_is_one_task_after_the_open_one_before() {
 }
 
 #[test]
+fn a_section_that_only_verifies_is_part_of_a_neighbour() {
+    let plan = "### Task 1: Add\n- [ ] a\n### Task 2: Verify acceptance criteria\n- [ ] b\n### Task 3: Docs\n- [ ] c\n";
+    let tick = |plan: &str, id, title| {
+        String::from_utf8(ticked(Path::new("plan.md"), plan.as_bytes(), id, title).unwrap())
+            .unwrap()
+    };
+    assert_eq!(ids("plan.md", plan), ["task-1", "task-3<task-1"]);
+    assert_eq!(tick(plan, "task-1", "Add"), plan.replacen("[ ]", "[x]", 2));
+    let begun = plan.replacen("[ ]", "[x]", 1);
+    assert_eq!(ids("plan.md", &begun), ["task-3"]);
+    assert_eq!(tick(&begun, "task-3", "Docs"), plan.replace("[ ]", "[x]"));
+}
+
+#[test]
 fn stories_go_by_priority_and_a_fault_names_its_line() {
     let text = r#"{"userStories": [{"id": "b", "title": "B", "priority": "10", "passes": false, "dependsOn": [1, "c"]},
         {"id": 1, "title": "A", "priority": 2, "passes": false}, {"id": "c", "title": "C", "passes": true},]}"#;

@@ -130,7 +130,7 @@ impl fmt::Display for Setback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Setback::OutOfAttempts => "out of attempts",
-            Setback::TestEdits => "green only with edits to existing tests (see allow_test_edits)",
+            Setback::TestEdits => "it comes with edits to existing tests (see allow_test_edits)",
             Setback::ContextOverflow => "the task overflows a fresh conversation; split it",
             Setback::Stagnant => "two rounds in a row changed nothing",
             Setback::OverShare => "it has spent half of the budget, which is all that one task may",

@@ -1,8 +1,9 @@
 //! Keeps out of a backlog's commits what must not be published, and what would falsify its list.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use loopwarden_core::text::list;
+use loopwarden_gate::TestLosses;
 use loopwarden_git::{Change, TreeId};
 use loopwarden_process::secrets;
 use loopwarden_workspace::Frozen;
@@ -55,7 +56,7 @@ impl Worktree<'_> {
             );
             if !files.is_empty() {
                 let finding = format!(
-                    "it changes scripts, settings or suppressions that CI may go by, in {files}"
+                    "it changes scripts, settings, skips or suppressions that CI may go by, in {files}"
                 );
                 return Ok(Some((finding, "Put those back as they were, and mend the code.")));
             }
@@ -102,22 +103,22 @@ impl Worktree<'_> {
         Ok((self.files_at(&base)?, self.files_at(commit)?))
     }
 
-    /// The tests from which the work in `commit` takes assertions that came after the user's commit `start`.
-    /// A repair may take out none at all.
-    pub fn weakened_tests(
+    /// What the work in `commit` takes out of the tests that came after the user's commit `start`. For a repair, the
+    /// user's count too.
+    pub fn test_losses(
         &mut self,
         task: &Task,
         commit: &str,
         tip: &str,
         start: impl FnOnce() -> Option<String>,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Vec<TestLosses>> {
         let (spec, (from, to)) =
             (self.gate_spec(task, Frozen::default(), None), self.span_of(commit, tip)?);
-        let all = spec.weakened_tests(&self.workspace, (&from, &to), None)?;
+        let all = spec.test_losses(&self.workspace, (&from, &to), None)?;
         match (!all.is_empty() && !task.is_repair()).then(start).flatten() {
             Some(start) => {
                 let since = self.files_at(&start)?;
-                Ok(spec.weakened_tests(&self.workspace, (&from, &to), Some(&since))?)
+                Ok(spec.test_losses(&self.workspace, (&from, &to), Some(&since))?)
             }
             None => Ok(all),
         }

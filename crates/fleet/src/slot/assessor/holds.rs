@@ -6,9 +6,10 @@ use loopwarden_core::question::Ask;
 use loopwarden_core::record::Purpose;
 use loopwarden_core::recovery::{EventKind, Setback, WorkState};
 use loopwarden_core::text::{self, list};
-use loopwarden_gate::Evidence;
 use loopwarden_gate::review::{Blocker, Review, Work};
+use loopwarden_gate::{Evidence, TestLosses};
 use loopwarden_git::Change;
+use loopwarden_process::secrets;
 use loopwarden_runner::{Budget, NoAnswer};
 
 use super::{Assessment, Assessor};
@@ -19,6 +20,9 @@ use crate::slot::Activity;
 use crate::task_states::TaskState;
 use crate::{End, Result, Task, message, questions};
 
+/// In characters.
+const LONGEST_QUOTE: usize = 2000;
+
 impl Assessor<'_> {
     /// Returns what keeps `commit`, which makes `changes`, off a backlog's branch although it is green.
     pub(super) fn hold_back(
@@ -26,6 +30,7 @@ impl Assessor<'_> {
         task: &Task,
         commit: &str,
         changes: &[Change],
+        evidence: &mut Evidence,
     ) -> Result<Option<WorkState>> {
         let tip = &self.fleet.branch.tip()?;
         if let Some((finding, remedy)) = self.worktree.fault_in(task, changes, commit, tip)? {
@@ -35,14 +40,27 @@ impl Assessor<'_> {
             return Ok(None);
         }
         let start = || self.fleet.worktrees.repository.fork_point(tip);
-        let tests = self.worktree.weakened_tests(task, commit, tip, start)?;
-        let tests: Vec<_> = tests.iter().map(|it| it.display().to_string()).collect();
+        let losses = self.worktree.test_losses(task, commit, tip, start)?;
+        let path = |it: &TestLosses| it.path.display().to_string();
+        let tests: Vec<_> =
+            losses.iter().filter(|it| !it.assertions.is_empty()).map(path).collect();
         if tests.is_empty() {
+            for file in &losses {
+                let (path, lines) = (path(file), quoted(&file.lines));
+                evidence.gaps.push(format!("it changed lines of the earlier tests in {path}"));
+                evidence.doubts.push(format!(
+                    "{path} must not test less than it did, and these lines are gone:\n{lines}"
+                ));
+            }
             return Ok(None);
         }
-        self.finding = format!("it takes out or changes earlier assertions in {}", list(&tests));
-        let remedy = "Put them back as they were, and add yours beside them. If this happens again, a person is called.";
-        self.feedback = message::not_done(&self.finding, remedy);
+        self.finding = format!("it takes earlier assertions out of {}", list(&tests));
+        let lines: Vec<_> = losses.into_iter().flat_map(|it| it.assertions).collect();
+        let remedy = format!(
+            "Put these back, and add yours beside them. If this happens again, a person is called.\n\n{}",
+            text::fenced(&quoted(&lines))
+        );
+        self.feedback = message::not_done(&self.finding, &remedy);
         let text =
             format!("The work is green, but {}. Accept that?", text::one_line(&self.finding, 500));
         self.about_edits = Some(Ask { text, ..Ask::test_edits(tests) });
@@ -139,4 +157,8 @@ impl Assessor<'_> {
         };
         Ok(Assessment::NotYet(WorkState::Unjudged(setback)))
     }
+}
+
+fn quoted(lines: &[String]) -> String {
+    text::head(&secrets::hide(&lines.join("\n")), LONGEST_QUOTE).into_owned()
 }

@@ -176,7 +176,7 @@ impl<'a> Assessor<'a> {
         state.worktree_mut().conflicts.clear();
         let changes = self.worktree.own_changes(&commit, &branch.name)?;
         if mission.backlog.is_some()
-            && let Some(work) = self.hold_back(&state.task, &commit, &changes)?
+            && let Some(work) = self.hold_back(&state.task, &commit, &changes, &mut evidence)?
         {
             return Ok(Assessment::NotYet(work));
         }

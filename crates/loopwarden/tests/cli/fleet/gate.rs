@@ -24,8 +24,8 @@ fn a_green_that_rests_on_an_edited_test_or_check_is_not_merged() {
     sandbox
         .run(&RUN_FLEET)
         .exits(2)
-        .says("a failed: green only with edits")
-        .says("b failed: green only with edits");
+        .says("a failed: it comes with edits")
+        .says("b failed: it comes with edits");
     has(&sandbox.message("a", 2), "only because of your edits to tests/sum.sh");
     assert_eq!(sandbox.merged(), [""; 0]);
 }

@@ -36,7 +36,8 @@ fn a_task_that_guts_them_is_sent_back_and_then_a_person_decides() {
         let sandbox = night(edit);
         let ended = run(&sandbox, 2);
         assert_eq!(statuses(&ended), ["done", "failed"], "{edit}");
-        has(&sandbox.prompt(3), "earlier assertions in tests/test_a.py");
+        has(&sandbox.prompt(3), "earlier assertions out of tests/test_a.py");
+        has(&sandbox.prompt(3), "self.assertEqual(a.one, 1)");
         assert_eq!(sandbox.sh("git show loopwarden/todo:tests/test_a.py"), TEST);
         (sandbox, ended["questions"][0]["id"].to_string())
     });
@@ -55,9 +56,10 @@ fn they_may_be_moved_wrapped_and_added_to() {
 }
 
 #[test]
-fn the_judge_hears_of_a_test_of_the_users_that_is_gone() {
-    let sandbox = night("rm tests/test_old.py");
+fn the_judge_hears_of_a_changed_line_and_of_a_test_of_the_users_that_is_gone() {
+    let sandbox = night("rm tests/test_old.py; sed -i 's/class A/class B/' tests/test_a.py");
     let ended = run(&sandbox, 0);
     assert!(!ended["tasks"][1]["evidence"].to_string().contains("none vanished"), "{ended}");
     has(&sandbox.read("../scene/judge.2.prompt"), "1 test that ran at the start skipped or gone");
+    has(&sandbox.read("../scene/judge.2.prompt"), "are gone:\nclass A(unittest.TestCase):");
 }

@@ -41,6 +41,7 @@ fn lands(step: &str, file: &str, text: &str) -> bool {
     let sandbox = project("- [ ] A\n", &format!("[ $N = 1 ] && {DO} || cp $SCENE/repair {file}"));
     for file in [
         "web/ci/lint.sh",
+        "scripts/migrate.js",
         "scripts/style",
         "tools/types.py",
         "src/checkout.js",
@@ -50,9 +51,13 @@ fn lands(step: &str, file: &str, text: &str) -> bool {
         sandbox.write(file, "on\n");
     }
     sandbox
-        .write("web/Makefile", "lint:\n\tpython ../tools/types.py\n")
+        .write("web/Makefile", ".PHONY: lint db\nall:\nlint: types\ntypes:\n\tpython ../tools/types.py\ndb:\n\tnode ../scripts/migrate.js\n")
         .write("../scene/repair", text);
-    sandbox.write("package.json", json!({"scripts": {"lint": "./scripts/style"}}).to_string());
+    sandbox.write(
+        "package.json",
+        json!({"scripts": {"lint": "./scripts/style", "migrate": "node scripts/migrate.js"}})
+            .to_string(),
+    );
     let github = GitHub::start(sandbox.write(".gitlab-ci.yml", format!("run: {step}\n")).commit());
     github.state().conclusions = vec!["failure".into()];
     deliver(&sandbox, &github, &["--max-iterations", "1", "--ci-timeout", "0s"], 2);
@@ -79,6 +84,7 @@ fn a_repair_may_not_loosen_the_rules_or_the_tests() {
         ("ruff.toml", "exclude = ['*']\n"),
         ("src/checkout.js", "// eslint-disable\non\n"),
         ("tests/sum.sh", "true\n"),
+        ("conftest.py", "collect_ignore = ['tests']\n"),
     ] {
         assert!(!lands("lint", file, text), "{file}");
     }
@@ -87,5 +93,8 @@ fn a_repair_may_not_loosen_the_rules_or_the_tests() {
 #[test]
 fn a_repair_may_change_what_ci_only_checks_or_mentions() {
     assert!(lands("node --check src/checkout.js", "src/checkout.js", "off\n"));
+    let step = "npm run lint; make -C web lint; eslint scripts/migrate.js";
+    assert!(lands(step, "scripts/migrate.js", "off\n"));
+    assert!(lands("lint", "ruff.toml", " on\n"));
     assert!(lands("docker build . # just in case", "justfile", "off\n"));
 }

@@ -87,6 +87,16 @@ fn a_night_whose_merge_was_reverted_is_not_passed_over() {
 }
 
 #[test]
+fn merged_work_that_has_moved_is_passed_over() {
+    let sandbox = project("", DO);
+    sandbox.write(".gitignore", "TODO.md\n").sh("git rm -q TODO.md");
+    report(&mut work(sandbox.commit().write("TODO.md", "- [ ] A\n"), &[]), 0);
+    sandbox.sh("git merge -q loopwarden/todo; git mv a.txt moved.txt; git commit -qm Move");
+    report(&mut work(&sandbox, &[]), 0);
+    assert_eq!(sandbox.lines("tried"), ["a"]);
+}
+
+#[test]
 fn a_task_that_was_reverted_before_a_squash_is_not_passed_over() {
     let sandbox = project("", DO);
     sandbox.write(".gitignore", "TODO.md\n").sh("git rm -q TODO.md");
