@@ -1,6 +1,6 @@
 //! What a work tree is held to.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,8 +10,9 @@ use loopwarden_git::{Change, TreeId};
 use loopwarden_process::clock;
 use loopwarden_workspace::{Frozen, Workspace};
 
-use crate::edits::assertions::{Remaining, TestLosses, bare, code_of, skips_more};
+use crate::edits::assertions::{Remaining, TestLosses, keep_newer, skips_more};
 use crate::edits::layout::{Layout, Role};
+use crate::edits::statements::bare;
 use crate::edits::{ChangedFile, Edits, Kind, LARGEST_TEXT, MOST_TEXT, in_root};
 use crate::findings::Findings;
 use crate::{AllowedEdits, Baseline, Check, Judgement, Originals, Result};
@@ -145,9 +146,7 @@ impl GateSpec {
                 let old =
                     workspace.storage.objects.small_contents(name, LARGEST_TEXT, MOST_TEXT)?;
                 for text in old.iter().flatten() {
-                    let old: HashSet<_> =
-                        code_of(&String::from_utf8_lossy(text)).map(bare).collect();
-                    gone.retain(|it| !old.contains(&bare(it)));
+                    keep_newer(&mut gone, &file.path, &String::from_utf8_lossy(text));
                 }
             }
             losses.extend((!gone.is_empty()).then(|| remaining.losses(file, gone)));

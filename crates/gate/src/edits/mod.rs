@@ -6,6 +6,7 @@ mod changed_files;
 pub(crate) mod inline;
 pub(crate) mod layout;
 mod shared_config;
+pub(crate) mod statements;
 mod suppressions;
 
 use std::collections::{BTreeSet, HashSet};

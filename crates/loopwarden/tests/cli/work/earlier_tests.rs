@@ -29,6 +29,7 @@ fn run(sandbox: &Sandbox, code: i32) -> Value {
 fn a_task_that_guts_them_is_sent_back_and_then_a_person_decides() {
     let edits = [
         "rm -f tests/test_a.py",
+        "sed -i 's/ *self.assertEqual/        return\\n&/' tests/test_a.py",
         "sed -i 's/self.assertEqual.*/pass/' tests/test_a.py",
         "sed -i 's/ self.assertEqual/ pass\\n# &/' tests/test_a.py",
     ];
