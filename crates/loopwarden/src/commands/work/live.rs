@@ -20,8 +20,8 @@ use crate::commands::fleet::{colour, event_line};
 use crate::output;
 use crate::views::words;
 
-/// Only a call shows whether a login works. One that is refused ends well within this.
-const LOGIN_TRIAL: Duration = Duration::from_secs(10);
+/// Only a call shows whether a login works. A CLI may first start its servers, and then retry for 18 seconds.
+const LOGIN_TRIAL: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(500);
 
 pub fn run_showing_progress(
@@ -37,6 +37,7 @@ pub fn run_showing_progress(
     };
     let (zone, started_file, launched) =
         (clock::zone(), Mutex::new(started_file), std::sync::OnceLock::new());
+    let is_starting = || started_file.lock().is_ok_and(|it| it.is_some());
     let report_start = || {
         let file = started_file.lock().ok().and_then(|mut it| it.take());
         if let Some(Err(error)) = file.map(|it| std::fs::write(it, "")) {
@@ -76,17 +77,21 @@ pub fn run_showing_progress(
         make_room,
     );
     let result = std::thread::scope(|scope| {
-        let (bar, launched, report_start) = (&bar, &launched, &report_start);
+        let (bar, launched, is_starting, report_start) =
+            (&bar, &launched, &is_starting, &report_start);
         scope.spawn(move || {
             tick_until(&ended, || {
-                if launched.get().is_some_and(|it| it.elapsed() > LOGIN_TRIAL) {
+                let Some(launched) = launched.get() else { return };
+                let row = (!bar.is_hidden() || is_starting()).then(|| plan.fleet(&store)).flatten();
+                let status =
+                    row.and_then(|it| loopwarden_fleet::status(&store, &it, clock::now()).ok());
+                status.iter().for_each(|it| bar.set_message(status_line(it)));
+                if status.as_ref().is_some_and(has_used_a_tool) {
+                    report_start();
+                } else if is_starting() && launched.elapsed() > LOGIN_TRIAL {
+                    output::warn("the agent has shown no work yet, so its login is in doubt");
                     report_start();
                 }
-                let row = (!bar.is_hidden()).then(|| plan.fleet(&store)).flatten();
-                let status = row
-                    .filter(|_| launched.get().is_some())
-                    .and_then(|it| loopwarden_fleet::status(&store, &it, clock::now()).ok());
-                status.iter().for_each(|it| bar.set_message(status_line(it)));
             })
         });
         let _running = running;
@@ -103,6 +108,11 @@ fn tick_until(ended: &Receiver<()>, tick: impl Fn()) {
     while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
         tick();
     }
+}
+
+/// A headless worker's screen has its tool calls, which only a model that answers can make.
+fn has_used_a_tool(status: &FleetStatus) -> bool {
+    status.slots.iter().flatten().any(|it| !it.screen.is_empty())
 }
 
 fn status_line(status: &FleetStatus) -> String {

@@ -175,6 +175,21 @@ fn detaching_with_json_prints_json() {
 }
 
 #[test]
+fn detaching_ends_at_the_agents_first_tool_call() {
+    let sandbox = project("- [ ] A\n", "tool hang");
+    let started = Ran::of(&mut work(&sandbox, &["--detach"]));
+    sandbox.run(&["fleet", "stop"]).exits(0);
+    assert!(!started.exits(0).stderr.contains("in doubt"));
+}
+
+#[test]
+fn detaching_waits_for_a_cli_that_is_slow_to_give_up() {
+    let worker = "sleep 12; refuse authentication_failed 'Invalid API key · Please run /login'";
+    let sandbox = project("- [ ] A\n", worker);
+    Ran::of(&mut work(&sandbox, &["--detach"])).exits(2).says("no account can sign in");
+}
+
+#[test]
 fn an_npm_failure_is_told_by_its_cause() {
     let sandbox = project("- [ ] A\n", DO);
     let lines = "'code ENOENT' 'enoent Could not read package.json' 'A complete log of this run can be found in: a.log'";
