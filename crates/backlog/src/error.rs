@@ -24,6 +24,10 @@ pub enum Error {
         "{url} stands against {base}, and you are on {current}; switch to {base}, or use another --name"
     )]
     OtherBase { url: String, base: String, current: String },
+    #[error(
+        "{branch} builds on {base}, and you have left that; switch to it, or use another --name"
+    )]
+    OtherStart { branch: String, base: String },
     #[error("origin does not take a push: {0}")]
     CannotPush(loopwarden_git::GitError),
     #[error(

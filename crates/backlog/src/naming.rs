@@ -1,4 +1,4 @@
-//! Names a backlog that was given no name, so that a rerun finds its branch.
+//! Names a backlog that was given no name, so that a rerun finds its branch and no other work does.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use loopwarden_process::clock;
 use loopwarden_store::{FleetRow, Store};
 
 use crate::sources::id_for;
-use crate::{Result, Source};
+use crate::{Error, Result, Source};
 
 /// The name for the `open` tasks of the source `name`, and its earlier fleets, which the user has merged.
 /// `path` is that of its `file` within the repository, and `fleets` are the repository's.
@@ -55,6 +55,17 @@ pub(crate) fn choose(
         }
     }
     Ok((name, standing))
+}
+
+/// Refuses to go on with `fleet` from another branch than before, since its tasks would get the other's code.
+pub(crate) fn check_base(fleet: &FleetRow, repository: &Repository, store: &Store) -> Result<()> {
+    let (branch, current) = (branch_of(&fleet.name), repository.current_branch_name()?);
+    let base = loopwarden_fleet::base_of(store, fleet)?.filter(|it| Some(it) != current.as_ref());
+    let Some((base, tip)) = base.zip(repository.tip_of(&branch)?) else { return Ok(()) };
+    let is_the_same_work = repository.tip_of(&base)?.is_none()
+        || repository.has_work_of("HEAD", &tip)?
+        || repository.commit_of("HEAD")? == Some(repository.last_commit_without(&tip, TRAILER)?);
+    if is_the_same_work { Ok(()) } else { Err(Error::OtherStart { branch, base }) }
 }
 
 /// A name after the source. Spec Kit's files all have one name, so there it is the folder's.

@@ -83,6 +83,7 @@ impl Plan {
         };
         let items = &mut mission.tasks;
         fleets.retain(|it| it.name == mission.name);
+        fleets.iter().try_for_each(|it| naming::check_base(it, repository, store))?;
         // A goal that is given again is wanted again.
         merged.retain(|_| file.is_some() || is_github);
         let list =

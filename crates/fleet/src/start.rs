@@ -87,6 +87,7 @@ pub fn run(
     let max_cost = raised_cap(&store.questions_of(id)?, mission.max_cost_usd);
     let (budget, cap) = &budget_and_cap(Scope::of_fleet(id), max_cost, agents, host)?;
     let mut stored = stored_fleet(mission, file, agents, cap.as_ref());
+    stored.base = repository.current_branch_name()?.filter(|_| mission.backlog.is_some());
     let mut delivery = store.fleet_state::<StoredFleet>(id)?.delivery.unwrap_or_default();
     delivery.problem = observer.deliver.map(|_| "the branch has not been delivered yet".to_owned());
     // What CI said was of an earlier commit.
@@ -270,6 +271,7 @@ fn stored_fleet(
             .map(StoredPath),
         rerun: mission.backlog.as_ref().map(|it| it.rerun()),
         list: mission.backlog.as_ref().and_then(|it| it.path()).map(str::to_owned),
+        base: None,
         delivery: None,
         end: None,
         unproven: false,

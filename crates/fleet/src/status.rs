@@ -39,6 +39,9 @@ pub(crate) struct StoredFleet {
     /// A backlog's file, from the top of the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub list: Option<String>,
+    /// The user's branch when a backlog last ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
 }
@@ -46,6 +49,11 @@ pub(crate) struct StoredFleet {
 /// The file that a backlog's tasks last came from, if that is known.
 pub fn list_of(store: &Store, fleet: &FleetRow) -> Result<Option<String>> {
     Ok(store.fleet_state::<StoredFleet>(fleet.id)?.list)
+}
+
+/// The branch from which a backlog was last run, if that is known.
+pub fn base_of(store: &Store, fleet: &FleetRow) -> Result<Option<String>> {
+    Ok(store.fleet_state::<StoredFleet>(fleet.id)?.base)
 }
 
 /// The tasks that a fleet has had, each with the commit that was made for it, unless that was reverted. The branch

@@ -172,6 +172,11 @@ impl Repository {
         }
     }
 
+    /// The same, as people write it.
+    pub fn current_branch_name(&self) -> Result<Option<String>, GitError> {
+        Ok(self.current_branch()?.and_then(|it| Some(it.strip_prefix("refs/heads/")?.to_owned())))
+    }
+
     /// The object that a revision names, if there is one.
     pub fn resolve(&self, revision: &str) -> Option<String> {
         // Git would give a full name back too, without looking for its object.

@@ -42,10 +42,8 @@ impl Publisher {
         ci_timeout: Duration,
         allowed: &[String],
     ) -> Result<Publisher> {
-        let base = repository
-            .current_branch()?
-            .and_then(|it| Some(it.strip_prefix("refs/heads/")?.to_owned()));
-        let (base, branch) = (base.ok_or(Error::NoBase)?, plan.mission.branch());
+        let base = repository.current_branch_name()?.ok_or(Error::NoBase)?;
+        let branch = plan.mission.branch();
         repository.remote_url(REMOTE).ok_or(Error::NoOrigin)?;
         let Some(pushed) = fetched(repository, &base)? else { return Err(Error::Unpushed(base)) };
         if !repository.contains(&pushed, "HEAD")? {

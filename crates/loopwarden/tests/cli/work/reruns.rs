@@ -230,3 +230,24 @@ fn other_work_under_an_id_has_a_share_of_its_own() {
     sandbox.write("TODO.md", "- [ ] T001 New\n- [ ] B\n");
     assert_eq!(report(&mut work(&sandbox, &["--max-cost", "4"]), 0)["cost_usd"], 3.0);
 }
+
+#[test]
+fn a_list_on_another_branch_is_not_built_on_the_first_branchs_code() {
+    let sandbox = project("- [ ] A\n", DO);
+    sandbox.sh("git switch -qc draft; echo > draft.txt; git add .; git commit -qm Draft");
+    report(&mut work(&sandbox, &[]), 0);
+    sandbox.sh("git switch -q main; echo '- [ ] B' > TODO.md");
+    for flags in [&[][..], &["--dry-run"]] {
+        Ran::of(&mut work(&sandbox, flags)).exits(1).says("loopwarden/todo builds on draft");
+    }
+    report(&mut work(&sandbox, &["--name", "other"]), 0);
+    assert_eq!(sandbox.sh("git diff --name-only main loopwarden/other"), "b.txt\n");
+
+    // The same commit under another name, and then a branch that has the work.
+    sandbox.sh("git checkout -q .; git switch -qc copy draft; echo '- [ ] C' >> TODO.md");
+    report(&mut work(&sandbox, &[]), 0);
+    sandbox
+        .sh("git checkout -q .; git switch -qc review loopwarden/todo; echo '- [ ] D' >> TODO.md");
+    report(&mut work(&sandbox, &["--name", "todo"]), 0);
+    assert_eq!(sandbox.lines("tried"), ["a", "b", "c", "d"]);
+}
