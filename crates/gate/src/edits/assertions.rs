@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use loopwarden_core::lazy_regex;
 
 use super::layout::{Role, is_code};
-use super::statements::{Statement, bare, statements};
+use super::statements::{Kind, Statement, bare, statements};
 use super::{ChangedFile, inline};
 
 /// They say how a thing is asserted, and a linter may ask for others.
-const MANNER: &str = "self let const var true false True False None nil is not if t";
+const MANNER: &str = "self let const var true false none nil is not if t";
 
 lazy_regex! {
     IMPORT = r"^(?:import|from|use|using|#include)\b|^(?:const|let|var) .*= *require\([^)]*\)[.\w]*;?$";
@@ -59,7 +59,7 @@ impl Remaining {
             texts.flat_map(|(file, text)| statements_in(file, text)).collect::<Vec<_>>()
         });
         let (code_before, code_after) = (Code::of(&before), Code::of(&after));
-        let new = surplus(after, &before).filter(|it| it.asserts);
+        let new = surplus(after, &before).filter(|it| it.kind != Kind::Other);
         let new_assertions = new.map(|it| it.text).collect();
         Remaining { before: code_before, after: code_after, new_assertions }
     }
@@ -70,9 +70,7 @@ impl Remaining {
         let tests = statements_in(file, &tests_in(file, before));
         let (counts, kept) = (counts(&tests), statements_in(file, &tests_in(file, after)));
         let is_gone = |it: &Statement| {
-            let bare = bare(&it.text);
-            !IMPORT.is_match(it.text.as_bytes())
-                && self.after.count(&bare) < self.before.count(&bare)
+            !IMPORT.is_match(it.text.as_bytes()) && self.after.count(it) < self.before.count(it)
         };
         let gone = surplus(tests, &kept).filter(is_gone);
         gone.map(|it| Gone { had: counts[&bare(&it.text)], statement: it }).collect()
@@ -81,8 +79,8 @@ impl Remaining {
     /// Sorts what is `gone` from `file`.
     pub fn losses(&self, file: &ChangedFile, gone: Vec<Gone>) -> TestLosses {
         let mut losses = TestLosses { path: file.path.clone(), ..TestLosses::default() };
-        for Statement { text, asserts } in gone.into_iter().map(|it| it.statement) {
-            match asserts && !self.has_the_like_of(&text) {
+        for Statement { text, kind } in gone.into_iter().map(|it| it.statement) {
+            match kind != Kind::Other && !self.has_the_like_of(&text) {
                 true => losses.assertions.push(text),
                 false => losses.lines.push(text),
             }
@@ -95,7 +93,7 @@ impl Remaining {
         let rest = INCIDENTAL.replace_all(old.as_bytes(), &b" $1 "[..]);
         let rest = String::from_utf8_lossy(&rest);
         let wanted: HashSet<_> =
-            words(&rest).filter(|word| MANNER.split(' ').all(|it| it != *word)).collect();
+            words(&rest).filter(|word| MANNER.split(' ').all(|it| it != word)).collect();
         let alternatives = |it: &str| ALTERNATIVE.find_iter(it.as_bytes()).count();
         self.new_assertions.iter().any(|new| {
             wanted.is_subset(&words(new).collect())
@@ -114,12 +112,14 @@ impl Code {
         code
     }
 
-    /// How often one statement, or several in a row, make up just `bare`.
-    fn count(&self, bare: &str) -> usize {
-        let is_end = |at: usize| at == self.text.len() || self.starts.binary_search(&at).is_ok();
-        let is_there =
-            |at: &&usize| self.text[**at..].starts_with(bare) && is_end(**at + bare.len());
-        self.starts.iter().filter(is_there).count()
+    /// How often `statement` stands here. An assertion must stand alone, since more around it can undo it.
+    fn count(&self, statement: &Statement) -> usize {
+        let bare = bare(&statement.text);
+        let is_edge = |at: usize| at == self.text.len() || self.starts.binary_search(&at).is_ok();
+        let fits = |at: usize| {
+            statement.kind != Kind::Assertion || is_edge(at) && is_edge(at + bare.len())
+        };
+        self.text.match_indices(&bare).filter(|it| fits(it.0)).count()
     }
 }
 
@@ -151,8 +151,9 @@ fn statements_in(file: &ChangedFile, text: &str) -> Vec<Statement> {
     let mut found = statements(&file.path, text);
     found.retain(|it| !bare(&it.text).is_empty());
     // In a shell script any command is an assertion.
-    let is_script = file.role == Some(Role::Test) && !file.is_test_code();
-    found.iter_mut().for_each(|it| it.asserts |= is_script);
+    if file.role == Some(Role::Test) && !file.is_test_code() {
+        found.iter_mut().for_each(|it| it.kind = Kind::Assertion);
+    }
     found
 }
 
@@ -171,8 +172,10 @@ fn surplus(all: Vec<Statement>, others: &[Statement]) -> impl Iterator<Item = St
     })
 }
 
-fn words(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|it| !it.is_empty())
+/// In lower case, since formatters differ on `0xFF`.
+fn words(line: &str) -> impl Iterator<Item = String> {
+    let words = line.split(|it: char| !it.is_alphanumeric() && it != '_');
+    words.filter(|it| !it.is_empty()).map(str::to_lowercase)
 }
 
 #[cfg(test)]
@@ -227,7 +230,7 @@ mod tests {
             ("py", "assert a // 2 == \\\n  5", "assert a // 2 == \\\n  b"),
             ("py", "def test_a():", "@pytest.mark.skip(\n reason='slow'\n)\ndef test_a():"),
             ("go", "\tt.Fail()", "\tt.Skip(\"slow\")\n\tt.Fail()"),
-            ("rs", "fn test_a() {", "#[ignore]\nfn test_a() {"),
+            ("rs", "#[test]\nfn adds() {", "#[test]\n#[ignore]\nfn adds() {"),
             ("js", "test('a', () => {", "test('a', { skip: true }, () => {"),
             ("py", "assert ok()", "ok()"),
             ("py", "def test_a(db):", "def test_b(db):"),
@@ -260,11 +263,12 @@ mod tests {
                 "expect(f()).toEqual({\n a: 1,\n});",
                 "expect(f()).toEqual({\n a: 1,\n b: 2,\n});",
             ),
-            ("js", "{ id: 1 },", "{ id: 1, age: 3 },"),
+            ("js", "{ id: 1, n: 2 },", "{ id: 1, age: 3, n: 2 },"),
             ("py", "def test_a(db):", "def test_a() -> None:"),
             ("py", "'''Adds.\n>>> f(1)\n2\n'''", "'''Adds.'''"),
             ("py", "with pytest.raises(KeyError) as error:", "with pytest.raises(KeyError):"),
             ("py", "assert ok() == True\nassert ok()", "assert ok()\nassert ok()"),
+            ("py", "assert mask() == 0xff", "assert mask() == 0xFF"),
             ("rs", "assert_eq!(ok(), true);", "assert!(ok());"),
             ("rs", "let folder = tempdir().expect(\"folder\");", "let folder = made();"),
             ("go", "s := New(t.TempDir())", "s := made(t)"),
@@ -294,6 +298,8 @@ mod tests {
                 "test(\"a\", () => {\r\n  assert.ok(f(\"//\"));\r\n});",
             ),
             ("js", "const a = f(1, 2)", "const a = f(\n 1,\n 2,\n)"),
+            ("js", "f(\n [1, 2],\n { a: 1 },\n)", "f([1, 2], { a: 1 })"),
+            ("rs", "fn test_a() {}", "#[ignore]\nfn slow() {}\nfn test_a() {}"),
             ("go", "{1, 2},", "{1, 2},\n{3, 4},"),
         ] {
             assert_eq!(lost(case), (0, 0), "{case:?}");

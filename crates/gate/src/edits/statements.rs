@@ -14,12 +14,14 @@ const LONGEST_STATEMENT: usize = 200;
 lazy_regex! {
     // Strings are matched too, so that no comment is found in one.
     HASH_COMMENT = r#"(?mx) ("""(?s:.*?)""" | '''(?s:.*?)''' | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*') | (?:^|[\ \t]) \#.*"#;
-    SLASH_COMMENT = r#"(?mx) ("(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `[^`\n]*`) | (?:^|[\ \t;]) (?: //.* | /\*(?s:.*?)\*/ )"#;
+    SLASH_COMMENT = r#"(?mx) ("(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `[^`\n]*`) | (?:^|[\ \t;]) //.* | (?:^|[\ \t]) /\*(?s:.*?)\*/ | /\*.*?\*/"#;
     STRING = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"#;
     // Rust's `.expect("…")` only sets a test up.
     ASSERTION = r#"(?x) (?i:assert) [\w.!:]* \ ?[(!] | ^assert\  | (?:^|[^.\w]) expect\( | \.expect\([^"] | \.should\b | \.raises\(
         | \bt\.(?:Error|Fatal|Fail|is|ok|equal|deepEqual|true|false|throws)\w*\( | \brequire\.[A-Z]"#;
     TEST = r#"\b(?:test|it)['"]?\)?\(['"`]|\b(?:def|fn|func) +(?i:test)"#;
+    MARKS_A_TEST = r"^(?:#\[(?:\w+::)?test\b|@Test\b)";
+    DEFINITION = r"^(?:pub |async )*(?:def|fn|class) ";
     FAILURE = r"^(?:t\.(?:Error|Fatal|Fail)\w*|(?:self|pytest|assert)\.fail|panic!)\(|^raise AssertionError";
     ROW = r"^[{(\[]";
     // What keeps the rest of its block from running, its own block, and the next test.
@@ -31,29 +33,41 @@ lazy_regex! {
 #[derive(Debug, PartialEq)]
 pub(super) struct Statement {
     pub text: String,
-    /// Whether it is an assertion, the condition of a failure, a row of a table or the start of a test.
-    pub asserts: bool,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// Or the condition of a failure, or the start of a test.
+    Assertion,
+    /// Of a table of cases. An argument on a line of its own may look the same.
+    Row,
+    Other,
 }
 
 /// Those in `text`, which is code of the file at `path`. Comments and code that cannot be reached are left out.
 pub(super) fn statements(path: &Path, text: &str) -> Vec<Statement> {
     let code = without_comments(path, text);
     let (lines, mut found) = (reachable(&code), Vec::new());
-    let mut rest = &lines[..];
+    let (mut rest, mut is_marked) = (&lines[..], false);
     while let [first, others @ ..] = rest {
         let line = first.as_bytes();
-        let is_test = TEST.is_match(line);
+        let is_test = TEST.is_match(line) || is_marked;
+        is_marked = MARKS_A_TEST.is_match(line);
         let is_assertion = !is_test && ASSERTION.is_match(line);
         let is_row = !is_test && ROW.is_match(line) && !first.contains("=>");
         let length = (is_assertion || is_row).then(|| length_of(rest)).flatten();
         let length = length.filter(|it| is_assertion || rest[it - 1].ends_with(','));
         let is_condition = first.starts_with("if ")
             && others.first().is_some_and(|it| FAILURE.is_match(it.as_bytes()));
-        let asserts = is_test || is_assertion || is_condition || length.is_some();
+        let kind = match is_test || is_assertion || is_condition {
+            true => Kind::Assertion,
+            false => length.map_or(Kind::Other, |_| Kind::Row),
+        };
         let (own, later) = rest.split_at(length.unwrap_or(1));
         let is_docstring = first.starts_with("\"\"\"") || first.starts_with("'''");
         if !is_docstring || first.contains(">>>") {
-            found.push(Statement { text: own.join(" "), asserts });
+            found.push(Statement { text: own.join(" "), kind });
         }
         rest = later;
     }
@@ -78,7 +92,7 @@ fn reachable(code: &str) -> Vec<&str> {
     for line in code.lines().filter(|it| !it.trim().is_empty()) {
         let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
         let is = |pattern: &Regex| pattern.is_match(line.as_bytes());
-        if indent >= dead_from || is_skipped && is(&TEST) {
+        if indent >= dead_from || is_skipped && is(&DEFINITION) {
             is_skipped = false;
             continue;
         }
