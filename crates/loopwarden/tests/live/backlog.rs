@@ -114,3 +114,21 @@ fn claude_takes_a_list_to_a_pull_request() {
 fn codex_takes_a_list_to_a_pull_request() {
     delivers("codex", "CODEX_API_KEY");
 }
+
+#[test]
+#[ignore = "live: scripts/live-tests"]
+fn a_dead_key_is_found_before_detaching() {
+    let error = json!({"type": "authentication_error", "code": "invalid_api_key", "message": "Incorrect API key provided."});
+    for (runtime, key, model) in
+        [("claude", "ANTHROPIC_API_KEY", "sonnet"), ("codex", "CODEX_API_KEY", "gpt-5.5")]
+    {
+        let stage = Stage::new(json!({"steps": [{"status": 401, "body": {"error": error}}]}));
+        stage.codex_home(".codex");
+        stage.sandbox.write("TODO.md", "- [ ] A\n").commit();
+        let mut command = stage.command(BINARY);
+        command.args(["work", "TODO.md", "--verify", "true", "--detach", "--runtime", runtime]);
+        // With one model for both, the worker's first call is the only trial.
+        command.args(["--model", model, "--review-model", model]);
+        Ran::of(command.env(key, "made-up")).exits(2).says("no account can sign in");
+    }
+}
