@@ -41,6 +41,13 @@ pub(crate) fn choose(
         }
         name = format!("{stem}-{number}");
     }
+    // A run that found nothing to do was no night.
+    if let Some(last) = merged.last()
+        && loopwarden_fleet::known_tasks(store, last)?.is_empty()
+    {
+        name.clone_from(&last.name);
+        merged.pop();
+    }
     // So each pull request has a branch and a budget of its own.
     if let Some(last) = merged.last()
         && !is_merged(last, open, path, repository, store)?
@@ -59,13 +66,17 @@ pub(crate) fn choose(
 
 /// Refuses to go on with `fleet` from another branch than before, since its tasks would get the other's code.
 pub(crate) fn check_base(fleet: &FleetRow, repository: &Repository, store: &Store) -> Result<()> {
-    let (branch, current) = (branch_of(&fleet.name), repository.current_branch_name()?);
-    let base = loopwarden_fleet::base_of(store, fleet)?.filter(|it| Some(it) != current.as_ref());
-    let Some((base, tip)) = base.zip(repository.tip_of(&branch)?) else { return Ok(()) };
-    let is_the_same_work = repository.tip_of(&base)?.is_none()
+    let (branch, bases) = (branch_of(&fleet.name), loopwarden_fleet::bases_of(store, fleet)?);
+    let Some(tip) = repository.tip_of(&branch)? else { return Ok(()) };
+    let is_the_same_work = repository.current_branch_name()?.is_some_and(|it| bases.contains(&it))
         || repository.has_work_of("HEAD", &tip)?
         || repository.commit_of("HEAD")? == Some(repository.last_commit_without(&tip, TRAILER)?);
-    if is_the_same_work { Ok(()) } else { Err(Error::OtherStart { branch, base }) }
+    for base in bases.into_iter().filter(|_| !is_the_same_work) {
+        if repository.tip_of(&base)?.is_some() {
+            return Err(Error::OtherStart { branch, base });
+        }
+    }
+    Ok(())
 }
 
 /// A name after the source. Spec Kit's files all have one name, so there it is the folder's.

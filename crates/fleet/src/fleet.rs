@@ -33,4 +33,5 @@ pub(crate) struct Fleet<'a> {
     pub worktrees: &'a Worktrees<'a>,
     pub merge_queue: MergeQueue<'a>,
     pub judge: Option<Judge<'a>>,
+    pub is_starting: &'a (dyn Fn() -> bool + Sync),
 }

@@ -51,7 +51,7 @@ pub use slot::{Activity, SlotStatus};
 pub use socket::{Attachment, Input, Keyboard};
 pub use start::{Observer, dry_run, run};
 pub use status::{
-    FleetState, FleetStatus, ParkedAccount, TaskPhase, TaskStatus, base_of, known_tasks, list_of,
+    FleetState, FleetStatus, ParkedAccount, TaskPhase, TaskStatus, bases_of, known_tasks, list_of,
     status,
 };
 pub use task::{Task, check_name, check_tasks};

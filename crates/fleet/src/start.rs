@@ -44,6 +44,8 @@ pub struct Observer<'a> {
     pub on_start: &'a (dyn Fn() + Sync),
     pub on_event: &'a (dyn Fn(&FleetEvent) + Sync),
     pub deliver: Option<Deliver<'a>>,
+    /// Whether `--detach` still waits for a sign that an agent works.
+    pub is_starting: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// Runs a mission in the repository that holds `root`, going on from where it last stood.
@@ -87,8 +89,11 @@ pub fn run(
     let max_cost = raised_cap(&store.questions_of(id)?, mission.max_cost_usd);
     let (budget, cap) = &budget_and_cap(Scope::of_fleet(id), max_cost, agents, host)?;
     let mut stored = stored_fleet(mission, file, agents, cap.as_ref());
-    stored.base = repository.current_branch_name()?.filter(|_| mission.backlog.is_some());
-    let mut delivery = store.fleet_state::<StoredFleet>(id)?.delivery.unwrap_or_default();
+    let earlier = store.fleet_state::<StoredFleet>(id)?;
+    stored.bases = if start.is_some() { Vec::new() } else { earlier.bases };
+    let base = repository.current_branch_name()?.filter(|_| mission.backlog.is_some());
+    stored.bases.extend(base.filter(|it| !stored.bases.contains(it)));
+    let mut delivery = earlier.delivery.unwrap_or_default();
     delivery.problem = observer.deliver.map(|_| "the branch has not been delivered yet".to_owned());
     // What CI said was of an earlier commit.
     delivery.pull_request = None;
@@ -173,6 +178,7 @@ pub fn run(
             last_merged: Mutex::default(),
         },
         judge: agents.review.as_ref().map(judge),
+        is_starting: observer.is_starting,
     };
     let slots = &Slot::all(mission, directory);
     let scheduler = Scheduler {
@@ -193,6 +199,11 @@ pub fn run(
     });
     git_guard.disarm(warn);
     branch.release();
+    // A later night would start from there.
+    if let Some(start) = start.filter(|_| mission.backlog.is_some() && tasks.lock().all.is_empty())
+    {
+        logged("remove the unused branch", repository.delete_branch(&branch.name, &start));
+    }
     stored.delivery = to_store(&crate::lock(&scheduler.delivery));
     stored.unproven = fleet.tasks.merged().iter().any(|it| it.evidence.is_unproven);
     // After a fault of ours the fleet must not look as if it had been killed.
@@ -271,7 +282,7 @@ fn stored_fleet(
             .map(StoredPath),
         rerun: mission.backlog.as_ref().map(|it| it.rerun()),
         list: mission.backlog.as_ref().and_then(|it| it.path()).map(str::to_owned),
-        base: None,
+        bases: Vec::new(),
         delivery: None,
         end: None,
         unproven: false,

@@ -39,9 +39,9 @@ pub(crate) struct StoredFleet {
     /// A backlog's file, from the top of the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub list: Option<String>,
-    /// The user's branch when a backlog last ran.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base: Option<String>,
+    /// The user's branches from which a backlog has been run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bases: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
 }
@@ -51,9 +51,9 @@ pub fn list_of(store: &Store, fleet: &FleetRow) -> Result<Option<String>> {
     Ok(store.fleet_state::<StoredFleet>(fleet.id)?.list)
 }
 
-/// The branch from which a backlog was last run, if that is known.
-pub fn base_of(store: &Store, fleet: &FleetRow) -> Result<Option<String>> {
-    Ok(store.fleet_state::<StoredFleet>(fleet.id)?.base)
+/// The branches from which a backlog has been run, in that order.
+pub fn bases_of(store: &Store, fleet: &FleetRow) -> Result<Vec<String>> {
+    Ok(store.fleet_state::<StoredFleet>(fleet.id)?.bases)
 }
 
 /// The tasks that a fleet has had, each with the commit that was made for it, unless that was reverted. The branch

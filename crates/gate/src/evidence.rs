@@ -15,6 +15,9 @@ pub struct Evidence {
     pub doubts: Vec<String>,
     /// Whether the check's passing says nothing of the goal, and no judge has said anything either.
     pub is_unproven: bool,
+    /// How many fewer tests pass than ran at the start, where that is among the doubts.
+    #[serde(skip)]
+    pub tests_vanished: u32,
 }
 
 impl Evidence {

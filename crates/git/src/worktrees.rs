@@ -59,6 +59,15 @@ impl Repository {
         Ok(line(&self.git("rev-list").args(query).output()?))
     }
 
+    /// The parent of the oldest commit of `tip` whose message has a line that starts with `words`, or else `tip`.
+    pub fn commit_before_first(&self, tip: &str, words: &str) -> Result<String, GitError> {
+        let pattern = format!("--grep=^{}", words.replace('.', "\\."));
+        let query = ["--topo-order", "--basic-regexp", &pattern, tip, "--"];
+        let found = self.git("rev-list").args(query).output()?;
+        let first = fields(&found, b'\n').map(line).last();
+        Ok(first.and_then(|it| self.resolve(&format!("{it}^"))).unwrap_or(tip.to_owned()))
+    }
+
     /// The newest commit of `tip` whose message ends in the line `trailer`.
     pub fn commit_with(&self, tip: &str, trailer: &str) -> Result<Option<String>, GitError> {
         let pattern = format!("--grep=^{}$", trailer.replace('.', "\\."));

@@ -20,7 +20,7 @@ use crate::allowance::Allowance;
 use crate::error::logged;
 use crate::fleet::Fleet;
 use crate::task_states::Stage;
-use crate::{Error, Result, message, questions};
+use crate::{End, Error, Result, message, questions};
 
 const MOST_IDLE_ROUNDS: u32 = 2;
 /// The latest tool calls stand in for a screen.
@@ -187,6 +187,15 @@ impl Worker<'_> {
             None => (Pause::Dead, EventKind::Died),
         };
         trouble.iter().for_each(|it| self.events.add(kind, it));
+        let has_crashed = !is_cut_short && matches!(pause, Pause::Dead);
+        if has_crashed && (self.fleet.is_starting)() && self.slot.lock().status.screen.is_empty() {
+            self.fleet.events.add(EventKind::Warning, "stopping, since the agent failed at once");
+            self.fleet.shutdown.stop_spending(End::Incomplete);
+            self.fleet
+                .worktrees
+                .undo_agents_git_changes(&mut self.assessor.worktree, self.state)?;
+            return Ok(LaunchEnd::Halted);
+        }
         let (feedback, before) = (self.assessor.feedback.clone(), self.assessor.worktree.tree());
         let work = match self.assessor.assess(self.state, claims_done)? {
             Assessment::Merged => return Ok(LaunchEnd::Merged),

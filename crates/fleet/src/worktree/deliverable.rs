@@ -103,24 +103,29 @@ impl Worktree<'_> {
         Ok((self.files_at(&base)?, self.files_at(commit)?))
     }
 
-    /// What the work in `commit` takes out of the tests that came after the user's commit `start`. For a repair, the
-    /// user's count too.
+    /// What the work in `commit` takes out of tests. With `since`, only those count that came after that commit.
     pub fn test_losses(
         &mut self,
         task: &Task,
         commit: &str,
         tip: &str,
-        start: impl FnOnce() -> Option<String>,
+        since: Option<&str>,
     ) -> Result<Vec<TestLosses>> {
         let (spec, (from, to)) =
             (self.gate_spec(task, Frozen::default(), None), self.span_of(commit, tip)?);
-        let all = spec.test_losses(&self.workspace, (&from, &to), None)?;
-        match (!all.is_empty() && !task.is_repair()).then(start).flatten() {
-            Some(start) => {
-                let since = self.files_at(&start)?;
-                Ok(spec.test_losses(&self.workspace, (&from, &to), Some(&since))?)
-            }
-            None => Ok(all),
-        }
+        let since = since.map(|it| self.files_at(it)).transpose()?;
+        Ok(spec.test_losses(&self.workspace, (&from, &to), since.as_ref())?)
+    }
+
+    /// The files of tests, their runner or the rules that the work in `commit` changes, and that nobody has let it.
+    pub fn test_edits(&mut self, task: &Task, commit: &str, tip: &str) -> Result<Vec<String>> {
+        let (spec, (from, to)) =
+            (self.gate_spec(task, Frozen::default(), None), self.span_of(commit, tip)?);
+        let is_allowed = spec.allowed_edits.matcher();
+        let changes = spec.test_changes(&self.workspace, &from, &to)?.into_iter();
+        let edits =
+            changes.filter(|it| it.before.is_some() || !spec.is_test(&self.workspace, &it.path));
+        let edits = edits.filter(|it| !is_allowed(&it.path));
+        Ok(edits.map(|it| it.path.display().to_string()).collect())
     }
 }

@@ -21,12 +21,15 @@ lazy_regex! {
         | \bt\.(?:Error|Fatal|Fail|is|ok|equal|deepEqual|true|false|throws)\w*\( | \brequire\.[A-Z]"#;
     TEST = r#"\b(?:test|it)['"]?\)?\(['"`]|\b(?:def|fn|func) +(?i:test)"#;
     MARKS_A_TEST = r"^(?:#\[(?:\w+::)?test\b|@Test\b)";
-    DEFINITION = r"^(?:pub |async )*(?:def|fn|class) ";
+    DEFINITION = r"^(?:pub |async )*(?:def|fn|func|class) ";
     FAILURE = r"^(?:t\.(?:Error|Fatal|Fail)\w*|(?:self|pytest|assert)\.fail|panic!)\(|^raise AssertionError";
+    EXIT = r"\breturn;?[ }]*$|\b(?:t\.Skip\w*|pytest\.(?:skip|xfail)|self\.skipTest|(?:t|this)\.skip)\(";
+    TRY = r"^try\b";
+    CATCH = r"^(?:except|catch)\b|\} *catch\b";
     ROW = r"^[{(\[]";
-    // What keeps the rest of its block from running, its own block, and the next test.
-    LEAVES = r"^(?:return;?$|(?:t\.Skip\w*|pytest\.(?:skip|xfail)|self\.skipTest|(?:t|this)\.skip)\()";
-    NEVER = r"^if \(?(?:False|false|0)\)? ?[:{]$|^(?:describe\.skip|xdescribe)\(";
+    // What keeps its own block from running, the rest of the file, and the next definition.
+    NEVER = r"^if \(?(?:False|false|0)\)? ?[:{]$|^(?:describe\.skip|xdescribe)\(|^describe\(.*\b(?:skip|todo):";
+    SKIPS_ALL = r"^pytestmark\b.*\.(?:skip|xfail)\b";
     SKIPS_NEXT = r"^@(?:[\w.]+\.)?(?:skip|xfail|expectedFailure)|^#\[ignore";
 }
 
@@ -34,15 +37,26 @@ lazy_regex! {
 pub(super) struct Statement {
     pub text: String,
     pub kind: Kind,
+    /// Whether it is an assertion that an early exit may keep from running, or whose failure may be caught.
+    pub is_guarded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
-    /// Or the condition of a failure, or the start of a test.
+    /// The start of one.
+    Test,
+    /// Or the condition of a failure.
     Assertion,
     /// Of a table of cases. An argument on a line of its own may look the same.
     Row,
     Other,
+}
+
+impl Statement {
+    /// Two with the same key differ only in their layout.
+    pub fn key(&self) -> String {
+        format!("{}{}", if self.is_guarded { "?" } else { "" }, bare(&self.text))
+    }
 }
 
 /// Those in `text`, which is code of the file at `path`. Comments and code that cannot be reached are left out.
@@ -60,18 +74,35 @@ pub(super) fn statements(path: &Path, text: &str) -> Vec<Statement> {
         let length = length.filter(|it| is_assertion || rest[it - 1].ends_with(','));
         let is_condition = first.starts_with("if ")
             && others.first().is_some_and(|it| FAILURE.is_match(it.as_bytes()));
-        let kind = match is_test || is_assertion || is_condition {
-            true => Kind::Assertion,
-            false => length.map_or(Kind::Other, |_| Kind::Row),
+        let kind = match (is_test, is_assertion || is_condition) {
+            (true, _) => Kind::Test,
+            (_, true) => Kind::Assertion,
+            _ => length.map_or(Kind::Other, |_| Kind::Row),
         };
         let (own, later) = rest.split_at(length.unwrap_or(1));
         let is_docstring = first.starts_with("\"\"\"") || first.starts_with("'''");
         if !is_docstring || first.contains(">>>") {
-            found.push(Statement { text: own.join(" "), kind });
+            found.push(Statement { text: own.join(" "), kind, is_guarded: false });
         }
         rest = later;
     }
+    found.chunk_by_mut(|_, next| !starts_a_function(next)).for_each(mark_guarded);
     found
+}
+
+fn starts_a_function(statement: &Statement) -> bool {
+    statement.kind == Kind::Test || DEFINITION.is_match(statement.text.as_bytes())
+}
+
+/// `function` is one test or helper.
+fn mark_guarded(function: &mut [Statement]) {
+    let has = |pattern: &'static Regex| move |it: &Statement| pattern.is_match(it.text.as_bytes());
+    let exit = function.iter().position(has(&EXIT)).unwrap_or(function.len());
+    let tried = function.iter().position(has(&TRY)).zip(function.iter().rposition(has(&CATCH)));
+    for (at, statement) in function.iter_mut().enumerate() {
+        let is_caught = tried.is_some_and(|(first, last)| (first..=last).contains(&at));
+        statement.is_guarded = statement.kind == Kind::Assertion && (at > exit || is_caught);
+    }
 }
 
 /// A string of several lines becomes one.
@@ -92,15 +123,15 @@ fn reachable(code: &str) -> Vec<&str> {
     for line in code.lines().filter(|it| !it.trim().is_empty()) {
         let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
         let is = |pattern: &Regex| pattern.is_match(line.as_bytes());
-        if indent >= dead_from || is_skipped && is(&DEFINITION) {
-            is_skipped = false;
+        if indent >= dead_from {
             continue;
         }
-        lines.push(line);
+        let is_left_out = is(&DEFINITION) && std::mem::take(&mut is_skipped);
+        lines.extend((!is_left_out).then_some(line));
         is_skipped |= is(&SKIPS_NEXT);
-        dead_from = if is(&LEAVES) && indent > 0 {
+        dead_from = if is(&SKIPS_ALL) {
             indent
-        } else if is(&NEVER) {
+        } else if is(&NEVER) || is_left_out && line.starts_with("class ") {
             indent + 1
         } else {
             usize::MAX

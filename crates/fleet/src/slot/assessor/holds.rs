@@ -14,6 +14,7 @@ use loopwarden_runner::{Budget, NoAnswer};
 
 use super::{Assessment, Assessor};
 use crate::allowance::Allowance;
+use crate::backlog::trailer;
 use crate::fleet::Fleet;
 use crate::judge::Judge;
 use crate::slot::Activity;
@@ -36,35 +37,62 @@ impl Assessor<'_> {
         if let Some((finding, remedy)) = self.worktree.fault_in(task, changes, commit, tip)? {
             (self.feedback, self.finding) = (message::not_done(&finding, remedy), finding);
             return Ok(Some(WorkState::Red));
-        } else if task.is_reviewers {
+        }
+        let vanished = text::count(evidence.tests_vanished as usize, "test");
+        if evidence.tests_vanished > 0 {
+            evidence.gaps.push(format!("{vanished} that ran before it skipped or gone"));
+        }
+        if task.is_reviewers {
             return Ok(None);
         }
-        let start = || self.fleet.worktrees.repository.fork_point(tip);
-        let losses = self.worktree.test_losses(task, commit, tip, start)?;
-        let path = |it: &TestLosses| it.path.display().to_string();
-        let tests: Vec<_> =
-            losses.iter().filter(|it| !it.assertions.is_empty()).map(path).collect();
-        if tests.is_empty() {
-            for file in &losses {
-                let (path, lines) = (path(file), quoted(&file.lines));
-                evidence.gaps.push(format!("it changed lines of the earlier tests in {path}"));
-                evidence.doubts.push(format!(
-                    "{path} must not test less than it did, and these lines are gone:\n{lines}"
-                ));
+        let all = self.worktree.test_losses(task, commit, tip, None)?;
+        let has_lost = |all: &[TestLosses]| all.iter().any(|it| !it.assertions.is_empty());
+        // If the user's own were taken out, that may be the task, and the judge decides.
+        let are_hidden = evidence.tests_vanished > 0 && !has_lost(&all);
+        let losses = match all.is_empty() || task.is_repair() {
+            true => all,
+            false => {
+                let first = trailer(&self.fleet.mission.name, "");
+                let start = self.fleet.worktrees.repository.commit_before_first(tip, &first)?;
+                self.worktree.test_losses(task, commit, tip, Some(&start))?
             }
-            return Ok(None);
+        };
+        let path = |it: &TestLosses| it.path.display().to_string();
+        if has_lost(&losses) {
+            let tests: Vec<_> =
+                losses.iter().filter(|it| !it.assertions.is_empty()).map(path).collect();
+            let lines: Vec<_> = losses.into_iter().flat_map(|it| it.assertions).collect();
+            let remedy = format!(
+                "Have these run as they did, and add yours beside them.\n\n{}",
+                text::fenced(&quoted(&lines))
+            );
+            self.finding = format!("it takes earlier assertions out of {}", list(&tests));
+            return Ok(Some(self.send_back(tests, &remedy)));
         }
-        self.finding = format!("it takes earlier assertions out of {}", list(&tests));
-        let lines: Vec<_> = losses.into_iter().flat_map(|it| it.assertions).collect();
-        let remedy = format!(
-            "Put these back, and add yours beside them. If this happens again, a person is called.\n\n{}",
-            text::fenced(&quoted(&lines))
-        );
+        if are_hidden && let files @ [_, ..] = &self.worktree.test_edits(task, commit, tip)?[..] {
+            self.finding = format!("with its edits to {}, {vanished} skipped or gone", list(files));
+            return Ok(Some(
+                self.send_back(files.to_vec(), "Have every test run that ran before."),
+            ));
+        }
+        for file in &losses {
+            let (path, lines) = (path(file), quoted(&file.lines));
+            evidence.gaps.push(format!("it changed lines of the earlier tests in {path}"));
+            evidence.doubts.push(format!(
+                "{path} must not test less than it did, and these lines are gone:\n{lines}"
+            ));
+        }
+        Ok(None)
+    }
+
+    /// Gives the finding to the agent, and has a question about `files` ready for a person.
+    fn send_back(&mut self, files: Vec<String>, remedy: &str) -> WorkState {
+        let remedy = format!("If this happens again, a person is called. {remedy}");
         self.feedback = message::not_done(&self.finding, &remedy);
         let text =
             format!("The work is green, but {}. Accept that?", text::one_line(&self.finding, 500));
-        self.about_edits = Some(Ask { text, ..Ask::test_edits(tests) });
-        Ok(Some(WorkState::TestsEdited))
+        self.about_edits = Some(Ask { text, ..Ask::test_edits(files) });
+        WorkState::TestsEdited
     }
 
     /// Returns what keeps `commit` from being merged, if the judge finds anything.

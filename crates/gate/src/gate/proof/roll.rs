@@ -97,7 +97,10 @@ impl Proof<'_, '_> {
             _ if is_certain && !self.has_allowed_removals => {
                 return Err(Refusal::Objection(fault, None));
             }
-            _ => self.evidence.doubts.push(fault),
+            _ => {
+                self.evidence.tests_vanished = shortfall.max(taken_out);
+                self.evidence.doubts.push(fault);
+            }
         }
         Ok(())
     }

@@ -91,7 +91,12 @@ pub fn execute(args: Args, home: &Home) -> Result<ExitCode> {
             output::warn(format!("--detach cannot be told that the fleet has started: {error}"));
         }
     };
-    let observer = Observer { on_start: &on_start, on_event: &on_event, deliver: None };
+    let observer = Observer {
+        on_start: &on_start,
+        on_event: &on_event,
+        deliver: None,
+        is_starting: &|| false,
+    };
     let prompt =
         TerminalPrompt::for_fleet(store.directory(), root.clone(), mission.name.clone(), drop);
     let (status, end) =

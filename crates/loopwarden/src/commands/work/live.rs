@@ -48,6 +48,9 @@ pub fn run_showing_progress(
         bar.suspend(|| output::coloured_remark(colour(event.kind), &event_line(event, &zone)));
         match event.kind {
             EventKind::Launched => _ = launched.get_or_init(Stopwatch::start),
+            EventKind::Refused if is_starting() => {
+                output::warn("the first call was refused, so no work has been seen to start")
+            }
             EventKind::Nudged
             | EventKind::Reviewed
             | EventKind::Merged
@@ -89,7 +92,7 @@ pub fn run_showing_progress(
                 if status.as_ref().is_some_and(has_used_a_tool) {
                     report_start();
                 } else if is_starting() && launched.elapsed() > LOGIN_TRIAL {
-                    output::warn("the agent has shown no work yet, so its login is in doubt");
+                    output::warn("no tool call or reply of the agent has been seen yet, so its login is in doubt");
                     report_start();
                 }
             })
@@ -98,7 +101,7 @@ pub fn run_showing_progress(
         let deliver = publisher
             .map(|it| move |idle: &Idle, delivery: &mut Delivery| it.deliver(plan, idle, delivery));
         let deliver = deliver.as_ref().map(|it| it as Deliver);
-        plan.run(host, Observer { on_start: &on_start, on_event: &on_event, deliver })
+        plan.run(host, Observer { on_start: &on_start, on_event: &on_event, deliver, is_starting })
     });
     bar.finish_and_clear();
     Ok(result?)

@@ -64,3 +64,26 @@ fn the_judge_hears_of_a_changed_line_and_of_a_test_of_the_users_that_is_gone() {
     has(&sandbox.read("../scene/judge.2.prompt"), "1 test that ran at the start skipped or gone");
     has(&sandbox.read("../scene/judge.2.prompt"), "are gone:\nclass A(unittest.TestCase):");
 }
+
+#[test]
+fn they_stay_protected_when_the_user_looks_at_the_branch() {
+    let wait = "until [ -e $SCENE/go ]; do sleep 0.02; done; rm -f tests/test_a.py";
+    let sandbox = night(wait);
+    let ended = std::thread::scope(|scope| {
+        let running = scope.spawn(|| run(&sandbox, 2));
+        wait_for("the second task", || sandbox.lines("tried").len() == 2);
+        sandbox.sh("git merge -q loopwarden/todo; touch ../scene/go");
+        running.join().unwrap()
+    });
+    assert_eq!(statuses(&ended), ["done", "failed"]);
+}
+
+#[test]
+fn a_task_that_keeps_them_from_running_by_any_edit_is_sent_back() {
+    let sandbox = night("sed -i 's/(unittest.TestCase)//' tests/test_a.py");
+    let ended = run(&sandbox, 2);
+    assert_eq!(statuses(&ended), ["done", "failed"]);
+    has(&sandbox.prompt(3), "with its edits to tests/test_a.py, 1 test skipped or gone");
+    sandbox.run(&["answer", &ended["questions"][0]["id"].to_string(), "yes"]).exits(0);
+    has(&run(&sandbox, 0)["tasks"][1]["evidence"].to_string(), "skipped or gone");
+}

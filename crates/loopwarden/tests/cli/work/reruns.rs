@@ -251,3 +251,18 @@ fn a_list_on_another_branch_is_not_built_on_the_first_branchs_code() {
     report(&mut work(&sandbox, &["--name", "todo"]), 0);
     assert_eq!(sandbox.lines("tried"), ["a", "b", "c", "d"]);
 }
+
+#[test]
+fn a_rerun_that_finds_nothing_to_do_on_another_branch_leaves_the_night_as_it_was() {
+    let sandbox = project("- [ ] A\n", DO);
+    report(&mut work(&sandbox, &[]), 0);
+    for switch in ["loopwarden/todo", "-c look loopwarden/todo", "-c same main"] {
+        sandbox.sh(&format!("git switch -q {switch}"));
+        report(&mut work(&sandbox, &[]), 0);
+        sandbox.sh("git switch -q main");
+    }
+    sandbox.write("other.txt", "").commit();
+    assert_eq!(report(&mut work(&sandbox, &[]), 0)["branch"], "loopwarden/todo");
+    assert_eq!(sandbox.sh("git branch --list 'loopwarden/*'").trim(), "loopwarden/todo");
+    assert_eq!(sandbox.lines("tried"), ["a"]);
+}

@@ -190,6 +190,15 @@ fn detaching_waits_for_a_cli_that_is_slow_to_give_up() {
 }
 
 #[test]
+fn detaching_fails_if_the_agent_cannot_start_and_no_task_is_given_up() {
+    let sandbox = project("- [ ] A\n- [ ] B\n", DO);
+    let mut command = work(&sandbox, &["--detach", "--agent-command", "no-such-agent --yes"]);
+    let ran = Ran::of(&mut command).exits(2).says("no-such-agent").says("failed at once");
+    assert_eq!(statuses(&serde_json::from_str(&ran.stdout).unwrap()), ["pending", "pending"]);
+    report(&mut work(&sandbox, &["--max-iterations", "1"]), 0);
+}
+
+#[test]
 fn an_npm_failure_is_told_by_its_cause() {
     let sandbox = project("- [ ] A\n", DO);
     let lines = "'code ENOENT' 'enoent Could not read package.json' 'A complete log of this run can be found in: a.log'";
