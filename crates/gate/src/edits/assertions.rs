@@ -14,8 +14,8 @@ const MANNER: &str = "self let const var true false none nil is not if t test it
 
 lazy_regex! {
     IMPORT = r"^(?:import|from|use|using|#include)\b|^(?:const|let|var) .*= *require\([^)]*\)[.\w]*;?$";
-    // What follows a test's name or a `with`, and the names of matchers.
-    INCIDENTAL = r"\b(?:def|fn|func) +(\w+).*|\bas \w+|\b(?:assert|to[A-Z]|expect)\w*";
+    // What follows a test's name or a `with`, the names of matchers, and a string's prefix.
+    INCIDENTAL = r#"\b(?:def|fn|func) +(\w+).*|\bas \w+|\b(?:assert|to[A-Z]|expect)\w*|[ (\[][bfru]{1,2}['"]"#;
     ALTERNATIVE = r"\bor\b|\|\||\b(?:skip|todo):";
     WAIVED = r"\b(?:skip|todo):";
     WORD = r"(?:\b\d+\.\d*|\B\.\d+)(?:[eE][+-]?\d+)?|(?:\w|[\x80-\xFF])+";
@@ -319,6 +319,7 @@ mod tests {
             ("py", "def test_a(db):\n f()", "def test_b(db):\n f()"),
             ("js", "test('a', () => {", "it('a', () => {"),
             ("js", "assert.equal(f(.5), 12.50)", "assert.strictEqual(f(0.5), 12.5)"),
+            ("py", "assert f(br'a') == u'b'", "assert f(rb'a') == 'b'"),
             ("py", "assert mask() == 0xff", "assert mask() == 0xFF"),
             ("rs", "assert_eq!(ok(), true);", "assert!(ok());"),
             ("rs", "let folder = tempdir().expect(\"folder\");", "let folder = made();"),
