@@ -1,4 +1,4 @@
-//! Removes what a merged task leaves. Each step can be taken again after a kill.
+//! Removes the worktrees that hold nobody's work. Each step can be taken again after a kill.
 
 use loopwarden_core::path::StoredPath;
 use loopwarden_core::recovery::EventKind;
@@ -30,6 +30,22 @@ pub(crate) fn after_merge(
         worktrees.remove(&state.task.id, stored, merged)?;
     }
     state.worktree = None;
+    tasks.save(state)
+}
+
+/// Removes an open task's worktree if the branch has all that is in it.
+pub(crate) fn if_untouched(
+    state: &mut TaskState,
+    mut worktree: Worktree,
+    worktrees: &Worktrees,
+    tasks: &SharedTasks,
+) -> Result<()> {
+    let (tip, stored) = (worktrees.branch.tip()?, state.worktree.get_or_insert_default());
+    if !worktree.holds_more_than(&tip, stored)? {
+        drop(worktree);
+        worktrees.remove(&state.task.id, stored, &tip)?;
+        state.worktree = None;
+    }
     tasks.save(state)
 }
 

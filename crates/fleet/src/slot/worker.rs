@@ -174,6 +174,10 @@ impl Worker<'_> {
                 }
                 Ok(Some((setback, finding)))
             }
+            // The user will now mend their checkout, and this tree would lack that.
+            LaunchEnd::Halted if (self.fleet.is_starting)() => {
+                cleanup::if_untouched(self.state, worktree, worktrees, tasks).map(|()| None)
+            }
             LaunchEnd::Halted | LaunchEnd::Relaunch | LaunchEnd::Asked => {
                 tasks.save(self.state).map(|()| None)
             }

@@ -190,12 +190,18 @@ fn detaching_waits_for_a_cli_that_is_slow_to_give_up() {
 }
 
 #[test]
-fn detaching_fails_if_the_agent_cannot_start_and_no_task_is_given_up() {
-    let sandbox = project("- [ ] A\n- [ ] B\n", DO);
-    let mut command = work(&sandbox, &["--detach", "--agent-command", "no-such-agent --yes"]);
-    let ran = Ran::of(&mut command).exits(2).says("no-such-agent").says("failed at once");
-    assert_eq!(statuses(&serde_json::from_str(&ran.stdout).unwrap()), ["pending", "pending"]);
-    report(&mut work(&sandbox, &["--max-iterations", "1"]), 0);
+fn detaching_fails_if_the_agent_cannot_start_and_a_rerun_sees_what_was_mended() {
+    let sandbox = project("- [ ] A\n", ":");
+    let flags = ["--agent-command", "sh agent.sh", "--review-runtime", "claude"];
+    let detach = || Ran::of(work(&sandbox, &flags).arg("--detach")).exits(2).says("failed at once");
+    let task = |ran: Ran| serde_json::from_str::<Value>(&ran.stdout).unwrap()["tasks"][0].clone();
+    let first = task(detach().says("agent.sh"));
+    assert!(first["status"] == "pending" && first["work_tree"].is_null(), "{first}");
+
+    sandbox.write("agent.sh", "[ -e half ] && exit; touch half; exit 1").commit();
+    let kept = task(detach())["work_tree"].as_str().unwrap().to_owned();
+    assert!(std::path::Path::new(&kept).join("half").exists());
+    report(work(&sandbox, &flags).args(["--max-iterations", "1"]), 0);
 }
 
 #[test]
