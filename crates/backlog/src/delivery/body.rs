@@ -40,8 +40,8 @@ pub(super) fn write(plan: &Plan, report: &Report, standing: Option<&Pull>) -> (S
     let cost = report.cost_usd.map_or("an unknown cost".into(), dollars);
     let mut text = format!(
         "{} of {} done, for {cost}. Each is one commit that passed the project's check and a review by a model.\n",
-        done.len(),
-        count(done.len() + others.len(), "task"),
+        own.len(),
+        count(report.rows().filter(|it| !is_follow_up(&it.id)).count(), "task"),
     );
     // What failed must not be crowded out.
     let room = LONGEST_BODY.saturating_sub(closing.len());

@@ -12,7 +12,9 @@ fn the_demo_needs_no_agent_and_leaves_nothing_behind() {
         .says("usage limit")
         .says("which were undone")
         .says("Green after 2 rounds")
-        .says("$1 + $2");
+        .says("$1 + $2")
+        .says("2 of 3 tasks done on loopwarden/todo")
+        .says("2 of 3 tasks done, for");
     assert_eq!(sandbox.sh("find ../tmp ../state -mindepth 1; git status --porcelain"), "");
 }
 
