@@ -53,9 +53,9 @@ pub(super) enum Kind {
 }
 
 impl Statement {
-    /// Two with the same key differ only in their layout.
+    /// Two with the same key differ only in their layout, which includes escaped quotes and line ends.
     pub fn key(&self) -> String {
-        format!("{}{}", if self.is_guarded { "?" } else { "" }, bare(&self.text))
+        format!("{}{}", if self.is_guarded { "?" } else { "" }, bare(&self.text).replace('\\', ""))
     }
 }
 
@@ -155,5 +155,5 @@ fn length_of(lines: &[&str]) -> Option<usize> {
 
 /// Without what a formatter changes.
 pub(crate) fn bare(code: &str) -> String {
-    code.chars().filter(|it| !it.is_whitespace() && !"'\"`;,(){}\\".contains(*it)).collect()
+    code.chars().filter(|it| !it.is_whitespace() && !"'\"`;,(){}".contains(*it)).collect()
 }

@@ -82,6 +82,8 @@ fn a_repair_may_not_loosen_the_rules_or_the_tests() {
     for (file, text) in [
         ("package.json", r#"{"scripts": {"lint": "true"}}"#),
         ("ruff.toml", "exclude = ['*']\n"),
+        // A backslash changes a pattern, so it is no matter of layout.
+        ("ruff.toml", "\\on\n"),
         ("src/checkout.js", "// eslint-disable\non\n"),
         ("tests/sum.sh", "true\n"),
         ("conftest.py", "collect_ignore = ['tests']\n"),
