@@ -68,10 +68,13 @@ pub(crate) fn choose(
 pub(crate) fn check_base(fleet: &FleetRow, repository: &Repository, store: &Store) -> Result<()> {
     let (branch, bases) = (branch_of(&fleet.name), loopwarden_fleet::bases_of(store, fleet)?);
     let Some(tip) = repository.tip_of(&branch)? else { return Ok(()) };
-    let is_the_same_work = repository.current_branch_name()?.is_some_and(|it| bases.contains(&it))
+    if repository.current_branch_name()?.is_some_and(|it| bases.contains(&it))
         || repository.has_work_of("HEAD", &tip)?
-        || repository.commit_of("HEAD")? == Some(repository.last_commit_without(&tip, TRAILER)?);
-    for base in bases.into_iter().filter(|_| !is_the_same_work) {
+        || repository.commit_of("HEAD")? == Some(repository.last_commit_without(&tip, TRAILER)?)
+    {
+        return Ok(());
+    }
+    for base in bases {
         if repository.tip_of(&base)?.is_some() {
             return Err(Error::OtherStart { branch, base });
         }
